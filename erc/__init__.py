@@ -1,0 +1,25 @@
+"""Emotion recognition in conversation. Names are imported on first use, so `import erc` is instant."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "ErcConfig": "configuration_erc",
+    "ErcModel": "modeling_erc",
+    "ErcPipeline": "pipeline_erc",
+    "ErcProcessor": "processing_erc",
+    "ErcError": "errors",
+    "ErcTrainer": "training.trainer",
+    "load": "checkpoints",
+    "load_corpus": "datasets_scripts",
+    "read_conversations": "recordings",
+}
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'erc' has no attribute {name!r}")
+    return getattr(import_module(f"erc.{_EXPORTS[name]}"), name)
