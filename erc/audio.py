@@ -22,12 +22,15 @@ _MAX_AMPLITUDE = 64
 def read_clip(turn: Mapping[str, Any]) -> np.ndarray:
     """Read `turn["audio"]` from `start` to `end` (seconds): its `channel` (from 0), or the mean of all."""
     with open_audio(turn.get("audio")) as source:
-        channel, first, last = _selection(turn, source)
-        pieces = (
-            piece.mean(axis=1) if channel is None else piece[:, channel]
-            for piece in read_pieces(source, first, last)
-        )
-        samples = list(resampled(pieces, source.rate))
+        return cut_clip(source, turn)
+
+
+def cut_clip(source: Source, turn: Mapping[str, Any]) -> np.ndarray:
+    """`read_clip` from a source that is already open."""
+    channel, first, last = _selection(turn, source)
+    pieces = read_pieces(source, first, last)
+    mono = (piece.mean(axis=1) if channel is None else piece[:, channel] for piece in pieces)
+    samples = list(resampled(mono, source.rate))
     if not any(map(len, samples)):  # shorter than one sample at 16 kHz
         return np.zeros(1, np.float32)
     return np.concatenate(samples)

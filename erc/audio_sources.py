@@ -117,7 +117,9 @@ def _stream_seconds(container: Any, stream: Any) -> float:
 
 def _read_stream(av: ModuleType, container: Any, stream: Any, first: int) -> Iterator[np.ndarray]:
     rate, origin = stream.rate, stream.start_time or 0
-    container.seek(origin + int((first / rate - _PRE_ROLL_SECONDS) / stream.time_base), stream=stream)
+    earliest = -_PRE_ROLL_SECONDS if container.format.name.startswith("mov") else 0  # mp4 primes before 0
+    target = max(earliest, first / rate - _PRE_ROLL_SECONDS)
+    container.seek(origin + int(target / stream.time_base), stream=stream)
     to_float = av.AudioResampler(format="flt", layout=stream.layout, rate=rate)
     skip = None
     for frame in container.decode(stream):
