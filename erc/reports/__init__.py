@@ -1,0 +1,1 @@
+"""Predictions and scores as terminal tables, files, plots and an HTML page."""
