@@ -1,21 +1,28 @@
 """Users' text, made safe to show. Each destination has its own characters that would act instead of print."""
 
 import re
+from typing import TextIO
 
 _SPACES = re.compile(r"\r\n|[\t\n\r\u2028\u2029]")
 # Control codes, the overrides that reorder a line, and halves of surrogate pairs, which no encoding accepts.
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$!#]|(?<!\w)_+|_+(?!\w)")
 
 
 def printable(text: object) -> str:
     """One line that a terminal only prints: breaks become spaces, and control codes are spelt out."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], _SPACES.sub(" ", str(text)))
+    return CONTROLS.sub(lambda match: ascii(match[0])[1:-1], _SPACES.sub(" ", str(text)))
 
 
 def printable_lines(text: str) -> str:
     """`printable` for text that keeps its line breaks."""
     return "\n".join(printable(line) for line in re.split(r"\r?\n", text))
+
+
+def encodable(text: str, stream: TextIO) -> str:
+    """`text` with escapes for the characters that the stream's encoding lacks."""
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    return text if text.isascii() else text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def spreadsheet_text(text: str) -> str:

@@ -1,0 +1,55 @@
+"""What the terminal table and the page both say about predicted turns."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Turn = Mapping[str, Any]
+Dialogue = Mapping[str, Any]
+
+_READ = {
+    ("text",): "the words, not the tone of voice",
+    ("audio",): "the voice, without a transcript",
+    ("audio", "text"): "the words and the voice",
+    (): "only the turns before",
+}
+AGREEMENT_MEANING = "the chance that a panel of annotators would reach a majority"
+
+
+def what_was_read(turns: Sequence[Turn]) -> str:
+    """One sentence on the inputs behind the predictions; none for no turns."""
+    counts = Counter(_READ[tuple(sorted(turn["modalities"]))] for turn in turns)
+    if len(counts) <= 1:
+        return "".join(f"The model read {inputs}." for inputs in counts)
+    parts = (f"{inputs} ({counted(count, 'turn')})" for inputs, count in counts.most_common())
+    return f"The model read {'; '.join(parts)}."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def clock(seconds: float) -> str:
+    """1:23, or 1:02:03 from the first hour."""
+    minutes, second = divmod(int(seconds), 60)
+    hour, minute = divmod(minutes, 60)
+    return f"{hour}:{minute:02}:{second:02}" if hour else f"{minute}:{second:02}"
+
+
+def field(record: Mapping[str, Any], name: str) -> str:
+    """An optional field as text. A speaker or an id may be the number 0."""
+    return "" if record.get(name) is None else str(record[name])
+
+
+def title(dialogue: Dialogue) -> str:
+    """The source, and the dialogue's id unless it only repeats the file's name."""
+    source, name = field(dialogue, "source"), field(dialogue, "dialogue_id")
+    file_name = source.replace("\\", "/").rpartition("/")[2]
+    if name in ("", source, file_name, file_name.rpartition(".")[0]):
+        return source or "Conversation"
+    return f"{source}, dialogue {name}" if source else f"Dialogue {name}"
+
+
+def ranked(turn: Turn) -> list[tuple[str, float]]:
+    """The turn's classes and their probabilities, most probable first."""
+    return sorted(turn["scores"].items(), key=lambda item: -item[1])
