@@ -71,11 +71,11 @@ def test_table_says_what_was_read_once_and_again_when_it_changes():
 
 
 def test_table_fits_80_columns_and_cuts_nothing():
-    texts = ["word " * 100, "日本語" * 40, "z" * 200]
+    texts = ["talk " * 100, "日本語" * 40, "z" * 200]
     turns = [turn(text, speaker="Wolfeschlegelsteinhausen", start=3723.5, agreement=0.8) for text in texts]
     shown = written("table", dialogue(*turns))
     assert max(map(cell_len, shown.splitlines())) <= 80
-    assert (shown.count("word "), shown.count("語"), shown.count("z")) == (100, 40, 200)
+    assert (shown.count("talk"), shown.count("語"), shown.count("z")) == (100, 40, 200)
     assert "1:02:03" in shown
     assert len({cell_len(line) for line in shown.splitlines() if line.endswith("80%")}) == 1
 

@@ -39,7 +39,7 @@ class JsonlWriter:
 
 
 class CsvWriter:
-    """One row for each turn. The first dialogue fixes the columns; later strangers go to `other_fields`."""
+    """One row for each turn. The first dialogue fixes the columns; new fields go to `other_fields`."""
 
     def __init__(self, stream: TextIO, classes: Sequence[str]) -> None:
         self.stream = stream
