@@ -1,0 +1,57 @@
+"""EmoryNLP: Friends, one label a turn. https://github.com/emorynlp/emotion-detection
+
+Two forms are read: the published episodes and scenes, and the lists of dialogues that research code uses.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from erc.datasets_scripts.records import group_document
+from erc.datasets_scripts.schema import (
+    Contents,
+    Dialogue,
+    Request,
+    counted,
+    new_dialogue,
+    single_label,
+    turns_of,
+)
+from erc.datasets_scripts.sources import find_split_files, parse_json, read_text
+from erc.errors import ErcError, located
+
+CLASSES = ("neutral", "joyful", "peaceful", "powerful", "scared", "mad", "sad")
+
+
+def read(request: Request) -> Contents:
+    expected = "EmoryNLP files such as emotion-detection-trn.json or train_data.json"
+    files = find_split_files(request.path, r".*\.json", expected)
+    splits = {split: _dialogues(split, path, request.encoding) for split, path in files.items()}
+    unlabelled = sum(not turn["labels"] for turn in turns_of(*splits.values()))
+    return Contents(
+        "emorynlp",
+        splits,
+        CLASSES,
+        credit="EmoryNLP (Zahiri and Choi, 2018)",
+        licence="Apache-2.0",
+        notes=counted({"Turns without a label, kept as context": unlabelled}),
+    )
+
+
+def _dialogues(split: str, path: Path, encoding: str) -> list[Dialogue]:
+    document = parse_json(read_text(path, encoding), path)
+    scenes = group_document(_scenes(document, path), path, path.parent)
+    for turn in turns_of(scenes):
+        with located(f"{path}, row {turn['row']}"):
+            turn.update(single_label(";".join(turn["labels"]), CLASSES))
+    return [new_dialogue(f"{split}-{number}", path, scene["turns"]) for number, scene in enumerate(scenes)]
+
+
+def _scenes(document: Any, path: Path) -> list[Any]:
+    if isinstance(document, list) and all(isinstance(scene, list) for scene in document):
+        return document
+    try:
+        return [list(scene["utterances"]) for episode in document["episodes"] for scene in episode["scenes"]]
+    except (KeyError, TypeError) as error:
+        raise ErcError(
+            f"{path}: not an EmoryNLP file, which holds episodes or a list of dialogues"
+        ) from error

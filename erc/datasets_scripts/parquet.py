@@ -1,0 +1,38 @@
+"""The records of a Parquet file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from erc.datasets_scripts.sources import check_size, reading
+from erc.errors import ErcError
+
+# A few bytes of Parquet can stand for any number of equal values.
+MAX_PARQUET_VALUES = 5_000_000
+
+
+@contextmanager
+def open_parquet(path: Path) -> Iterator[Any]:
+    import pyarrow
+    import pyarrow.parquet
+
+    with reading(path), path.open("rb") as file:
+        try:
+            yield pyarrow.parquet.ParquetFile(file)
+        except (pyarrow.ArrowException, UnicodeError, OverflowError) as error:
+            raise ErcError(f"not a readable Parquet file ({error})") from error
+
+
+def parquet_records(path: Path) -> Iterator[dict[str, Any]]:
+    with open_parquet(path) as file:
+        groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+        check_size(sum(group.total_byte_size for group in groups))
+        for column in range(file.metadata.num_columns):
+            if sum(group.column(column).num_values for group in groups) > MAX_PARQUET_VALUES:
+                raise ErcError(f"a column is over the limit of {MAX_PARQUET_VALUES:,} values; split the file")
+        size = 0
+        for batch in file.iter_batches(batch_size=256, use_threads=False):
+            size += batch.nbytes
+            check_size(size)
+            yield from batch.to_pylist()

@@ -1,0 +1,84 @@
+"""Dividing a user's dialogues into train, validation and test."""
+
+import hashlib
+from collections import Counter
+from itertools import pairwise
+from pathlib import Path
+
+from erc.datasets_scripts.schema import Dialogue, new_dialogue
+from erc.datasets_scripts.sources import SPLITS
+from erc.errors import ErcError
+
+HELD_OUT_SHARE = 0.1
+PART_TURNS = 50
+# Rows are a conversation if the speaker changes at least this often. A list of clips by speaker stays far below.
+TURN_TAKING_SHARE = 0.2
+
+
+def split_dialogues(dialogues: list[Dialogue], seed: int) -> tuple[dict[str, list[Dialogue]], list[str]]:
+    """The splits, and notes on what had to be decided. Splits that the table names are kept."""
+    named = {dialogue["split"] for dialogue in dialogues}
+    for dialogue in dialogues:
+        if named != {None} and dialogue["split"] not in SPLITS:
+            found = "has no split" if dialogue["split"] is None else f"unknown split {dialogue['split']!r}"
+            raise ErcError(
+                f"{dialogue['source']}, row {dialogue['turns'][0]['row']}: {found}; write train, validation or test"
+            )
+    wanted = ["test", "validation"] if None in named else [] if "validation" in named else ["validation"]
+    dialogues, notes = _give_ids(dialogues, divide_train=bool(wanted))
+    pool = [
+        one for one in dialogues if one["split"] in (None, "train") and any(t["labels"] for t in one["turns"])
+    ]
+    # Ordering by a hash keeps the draw independent of the rows' order and of Python's version.
+    pool.sort(key=lambda one: hashlib.sha256(f"{seed}/{one['dialogue_id']}".encode()).digest())
+    size = max(1, round(HELD_OUT_SHARE * len(pool)))
+    for split in wanted[-(len(pool) - 1) :] if len(pool) > 1 else ():
+        for _ in range(size):
+            pool.pop()["split"] = split
+        notes.append(f"Dialogues drawn for the {split} split with --split_seed {seed}: {size:,}")
+    splits: dict[str, list[Dialogue]] = {split: [] for split in SPLITS}
+    for one in dialogues:
+        splits[one["split"] or "train"].append(new_dialogue(one["dialogue_id"], one["source"], one["turns"]))
+    return {split: rows for split, rows in splits.items() if rows}, notes
+
+
+def _give_ids(dialogues: list[Dialogue], divide_train: bool) -> tuple[list[Dialogue], list[str]]:
+    """Give every dialogue an id of its own, cutting up tables without ids where they have to be."""
+    named, notes = [], []
+    lone = sum(one["split"] in (None, "train") for one in dialogues) == 1
+    for one in dialogues:
+        turns = one["turns"]
+        if one["dialogue_id"] is not None:
+            named.append(one)
+            continue
+        changes = sum(before["speaker"] != after["speaker"] for before, after in pairwise(turns))
+        if changes < TURN_TAKING_SHARE * (len(turns) - 1):
+            size, how = 1, "its speakers do not take turns, so each row is a dialogue of its own"
+        elif divide_train and lone and one["split"] in (None, "train"):
+            size = min(PART_TURNS, max(2, int(HELD_OUT_SHARE * len(turns))))
+            how = f"it is one conversation, so it is cut into parts of {size} turns to be split"
+        else:
+            named.append({**one, "dialogue_id": Path(one["source"]).stem})
+            continue
+        notes.append(f"{one['source']} has no dialogue_id column and {how}")
+        for number, first in enumerate(range(0, len(turns), size), 1):
+            name = f"{one['split'] or 'part'}-{number}"
+            named.append({**one, "dialogue_id": name, "turns": turns[first : first + size]})
+    if reused := _separate_reused_ids(named):
+        notes.append(f"Ids that several splits or files use, whose dialogues are kept apart: {reused:,}")
+    return named, notes
+
+
+def _separate_reused_ids(dialogues: list[Dialogue]) -> int:
+    uses = Counter(one["dialogue_id"] for one in dialogues)
+    taken = set(uses)
+    copies: Counter[str] = Counter()
+    for one in dialogues:
+        if uses[one["dialogue_id"]] > 1:
+            name = base = f"{one['split'] or Path(one['source']).stem}-{one['dialogue_id']}"
+            while name in taken:
+                copies[base] += 1
+                name = f"{base}-{copies[base] + 1}"
+            taken.add(name)
+            one["dialogue_id"] = name
+    return sum(count > 1 for count in uses.values())

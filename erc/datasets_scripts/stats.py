@@ -1,0 +1,36 @@
+"""Counting a corpus."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from erc.datasets_scripts.schema import Contents, Dialogue, turns_of
+
+
+def corpus_stats(contents: Contents) -> dict[str, Any]:
+    """Counts for the whole corpus, with the same counts for each split under "splits"."""
+    everything = [dialogue for dialogues in contents.splits.values() for dialogue in dialogues]
+    return {
+        "corpus": contents.name,
+        **_counts(everything, contents.classes),
+        "raters": contents.panel.size if contents.panel else 1,
+        "splits": {split: _counts(rows, contents.classes) for split, rows in contents.splits.items()},
+        "notes": list(contents.notes),
+    }
+
+
+def _counts(dialogues: list[Dialogue], classes: Sequence[str]) -> dict[str, Any]:
+    turns = list(turns_of(dialogues))
+    votes = Counter(label for turn in turns for label in turn["labels"])
+    majorities = Counter(turn["majority"] for turn in turns if turn["labels"])
+    return {
+        "dialogues": len(dialogues),
+        "turns": len(turns),
+        "votes": votes.total(),
+        "no_majority": majorities[None],
+        "unlabelled": len(turns) - majorities.total(),
+        "with_text": sum(bool(turn["text"]) for turn in turns),
+        "with_audio": sum(bool(turn["audio"]) for turn in turns),
+        "classes": {name: majorities[name] for name in classes},
+        "class_votes": {name: votes[name] for name in classes},
+    }
