@@ -63,5 +63,6 @@ def store(path: Path, data: bytes) -> None:
                 temporary.write_bytes(data)
     except OSError as error:
         raise ErcError(
-            f"cannot write to the cache in {path.parent}: {error.strerror}; set HF_DATASETS_CACHE to another folder"
+            f"cannot write to the cache in {path.parent}: {error.strerror}; "
+            "set HF_DATASETS_CACHE to another folder"
         ) from error

@@ -10,7 +10,7 @@ _ALIASES = {
     "dialogue_id": "dialogueid dialogid conversationid convid dialogue dialog conversation callid chatid "
     "threadid sessionid",
     "split": "split partition set",
-    "speaker": "speaker speakers speakername speakerid name role author sender from user participant character",
+    "speaker": "speaker speakers speakername speakerid name role author sender from user participant",
     "text": "text utterance transcript transcription content message sentence utterancetext body value",
     "audio": "audio audiopath audiofile audiofilepath audiofilename wav wavpath wavfile",
     "file": "path filepath file filename clip recording",

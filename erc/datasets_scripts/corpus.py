@@ -45,7 +45,7 @@ def read_contents(
     split_seed: int = 0,
     classes: Sequence[str] | None = None,
 ) -> Contents:
-    """Parse a corpus into plain Python. `sessions` are IEMOCAP's; `split_seed` and `classes` are for tables."""
+    """Parse a corpus into plain Python. `sessions` are IEMOCAP's; `split_seed` and `classes` a table's."""
     if name not in CORPORA:
         raise ErcError(f"unknown corpus {name!r}; choose from {', '.join(CORPORA)}")
     if classes and name != "table":

@@ -51,7 +51,7 @@ def _find(request: Request) -> dict[str, tuple[str, str, str]]:
     expected = "DailyDialog files such as train.zip or dialogues_train.txt"
     splits = {}
     pattern = r"dialogues_(train|validation|test)\.txt|(train|validation|test)\.zip"
-    for split, path in find_split_files(root, pattern, expected, prefer=".zip").items():
+    for split, path in find_split_files(root, pattern, expected).items():
         if path.suffix == ".zip":
             with reading(path), open_zip(path) as archive:
                 splits[split] = (str(path), *_unpack(archive, split, request.encoding))

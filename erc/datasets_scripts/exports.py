@@ -105,7 +105,6 @@ def _about(path: Path) -> dict[str, Any] | None:
     about = parse_json(stored.decode(), path)
     if about["format_version"] > FORMAT_VERSION:
         raise ErcError(
-            f"{path}: has export format {about['format_version']}, and this erc reads up to {FORMAT_VERSION}; "
-            "upgrade erc"
+            f"{path}: has export format {about['format_version']}, newer than {FORMAT_VERSION}; upgrade erc"
         )
     return about

@@ -53,7 +53,7 @@ def attach_clips(root: Path, splits: dict[str, dict[str, Turn]]) -> list[str]:
 def _find_clips(
     root: Path, splits: dict[str, dict[str, Turn]]
 ) -> tuple[dict[str, dict[str, Path]], list[str]]:
-    """Clip names repeat in every split, so a folder belongs to the split in its path, or whose turns it matches."""
+    """Clip names repeat across splits, so a folder goes by its path, or else by the turns it matches."""
     folders: dict[Path, dict[str, Path]] = defaultdict(dict)
     for entries in levels(root):
         for path in entries:
@@ -79,7 +79,7 @@ def _find_clips(
 
 
 def _durations(paths: list[Path]) -> dict[str, float | None]:
-    """Each clip's length, or None if it is unreadable. Opening all 13,708 is slow, so the answer is cached."""
+    """Each clip's length, or None if it is unreadable. Cached, as opening all 13,708 is slow."""
     from erc.audio import clip_seconds
     from erc.datasets_scripts.arrow import cache_folder, store
 

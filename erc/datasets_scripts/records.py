@@ -17,7 +17,7 @@ Rows = Iterable[tuple[int, Any]]  # Records, each with its line or row in the fi
 
 
 def dialogues_from_records(records: Any, source: Path | str, folder: Path | str) -> list[Dialogue]:
-    """Dialogues `{dialogue_id, source, split, turns}` from a list of turns or dialogues, or from one of either.
+    """Dialogues `{dialogue_id, source, split, turns}` from a list of turns or dialogues, or a single one.
 
     `source` names the input in messages, and audio paths are relative to `folder`. A turn's `row` is its
     position among all the turns, from 1.
@@ -67,7 +67,7 @@ def name_dialogues(dialogues: list[Dialogue], source: Path | str) -> list[Dialog
 
 
 def _unwrap(document: dict[Any, Any]) -> list[Any]:
-    """The records of `{"dialogues": [...]}` or `{"id": [turns], ...}`. Any other object is itself a record."""
+    """The records of `{"dialogues": [...]}` or `{"id": [turns], ...}`. Any other object is a record."""
     if match_columns(tuple(document)).keys() & {"turns", "text", "audio"}:
         inner = document.get("conversations")
         return inner if isinstance(inner, list) and all(map(_as_dialogue, inner)) else [document]

@@ -6,6 +6,7 @@ import os
 import re
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -112,22 +113,24 @@ def in_split_order(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: (SPLITS.index(name) if name in SPLITS else len(SPLITS), name))
 
 
-def find_split_files(root: Path, pattern: str, expected: str, prefer: str = "") -> dict[str, Path]:
+def find_split_files(root: Path, pattern: str, expected: str) -> dict[str, Path]:
     """For each split, the file nearest to `root` whose name matches `pattern` and mentions that split.
 
-    Two equally near files are refused, unless just one of them has the suffix `prefer`.
+    Of equally near files, that in the folder with the most splits wins, and then an unpacked one.
     """
     found: dict[str, Path] = {}
     for entries in levels(root):
-        nearer = set(found)
-        for path in sorted(entries, key=lambda path: path.suffix != prefer):
-            split = split_in_name(path.stem) if re.fullmatch(pattern, path.name, re.IGNORECASE) else None
-            if split is None or split in nearer:
-                continue
-            if found.setdefault(split, path) != path and found[split].suffix == path.suffix:
+        matching = (path for path in entries if re.fullmatch(pattern, path.name, re.IGNORECASE))
+        splits = {path: split for path in matching if (split := split_in_name(path.stem))}
+        fullness = Counter(folder for folder, _ in {(path.parent, split) for path, split in splits.items()})
+        rank = {path: (-fullness[path.parent], path.suffix == ".zip") for path in splits}
+        for split in in_split_order(set(splits.values()) - set(found)):
+            best, *others = sorted((path for path in splits if splits[path] == split), key=rank.__getitem__)
+            if others and rank[others[0]] == rank[best]:
                 raise ErcError(
-                    f"{found[split]} and {path} both hold a {split} split; set --data_dir to a folder with one copy"
+                    f"{best} and {others[0]} both hold a {split} split; give a --data_dir with one of them"
                 )
+            found[split] = best
         if len(found) == len(SPLITS):
             break
     if not found:

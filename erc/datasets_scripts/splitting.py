@@ -11,7 +11,7 @@ from erc.errors import ErcError
 
 HELD_OUT_SHARE = 0.1
 PART_TURNS = 50
-# Rows are a conversation if the speaker changes at least this often. A list of clips by speaker stays far below.
+# Rows are a conversation if the speaker changes at least this often. Clips listed by speaker stay below.
 TURN_TAKING_SHARE = 0.2
 
 
@@ -22,7 +22,8 @@ def split_dialogues(dialogues: list[Dialogue], seed: int) -> tuple[dict[str, lis
         if named != {None} and dialogue["split"] not in SPLITS:
             found = "has no split" if dialogue["split"] is None else f"unknown split {dialogue['split']!r}"
             raise ErcError(
-                f"{dialogue['source']}, row {dialogue['turns'][0]['row']}: {found}; write train, validation or test"
+                f"{dialogue['source']}, row {dialogue['turns'][0]['row']}: {found}; "
+                "write train, validation or test"
             )
     wanted = ["test", "validation"] if None in named else [] if "validation" in named else ["validation"]
     dialogues, notes = _give_ids(dialogues, divide_train=bool(wanted))
