@@ -1,0 +1,44 @@
+"""The turns of a dialogue that are worth a second look."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from erc.reports.summary import Turn, field
+
+_MOST = 5
+
+
+def turns_by_speaker(turns: Sequence[Turn]) -> dict[str, list[int]]:
+    """Each speaker's turn indices, most talkative first. Unknown speakers share the name ""."""
+    indices: dict[str, list[int]] = {}
+    for index, turn in enumerate(turns):
+        indices.setdefault(field(turn, "speaker"), []).append(index)
+    return dict(sorted(indices.items(), key=lambda item: -len(item[1])))
+
+
+def most_ambiguous(turns: Sequence[Turn]) -> list[int]:
+    """The indices of the turns of highest entropy: at most five, and at most a third of the dialogue."""
+    order = sorted(range(len(turns)), key=lambda index: -turns[index]["entropy"])
+    return order[: min(_MOST, len(turns) // 3)]
+
+
+def shifts(turns: Sequence[Turn]) -> dict[int, int]:
+    """Each turn whose label differs from its speaker's previous one, mapped to that previous turn."""
+    return {
+        after: before
+        for indices in turns_by_speaker(turns).values()
+        for before, after in pairwise(indices)
+        if turns[before]["label"] != turns[after]["label"]
+    }
+
+
+def largest_shifts(turns: Sequence[Turn]) -> list[int]:
+    """The indices of the shifts that moved the most probability."""
+    previous = shifts(turns)
+
+    def moved(index: int) -> float:
+        return sum(
+            abs(p - turns[previous[index]]["scores"][name]) for name, p in turns[index]["scores"].items()
+        )
+
+    return sorted(previous, key=moved, reverse=True)[:_MOST]

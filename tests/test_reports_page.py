@@ -1,0 +1,156 @@
+import base64
+import hashlib
+import io
+import re
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+import soundfile
+from test_reports import CLASSES, HOSTILE, dialogue, turn
+
+from erc.reports import clips, highlights
+from erc.reports.colours import class_colours
+from erc.reports.page import write_page
+from erc.reports.timeline import MAX_COLUMNS, Timeline
+
+JOY, ANGER, UNSURE = (0.05, 0.9, 0.05), (0.1, 0.1, 0.8), (0.34, 0.33, 0.33)
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.source, self.tags, self.pieces = source, [], []
+        self.feed(source)
+        self.text = " ".join("".join(self.pieces).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        if self.cdata_elem not in ("style", "script"):
+            self.pieces.append(data)
+
+    def values(self, name):
+        return [attributes[name] for _, attributes in self.tags if name in attributes]
+
+
+@pytest.fixture
+def page(tmp_path):
+    def render(*dialogues, model_name="lab/model"):
+        write_page(dialogues, tmp_path / "page.html", model_name=model_name)
+        return Page((tmp_path / "page.html").read_text(encoding="utf-8"))
+
+    return render
+
+
+@pytest.fixture
+def tone(tmp_path):
+    path = tmp_path / "private folder" / "tone.wav"
+    path.parent.mkdir()
+    soundfile.write(path, 0.3 * np.sin(2 * np.pi * 440 * np.arange(24000) / 8000), 8000)
+    return str(path)
+
+
+def test_page_tells_the_whole_conversation(page):
+    voted = turn("Stop!", ANGER, labels=["anger", "bored", "anger"], agreement=0.75, start=83.5)
+    shown = page(dialogue(turn("Great!", JOY), turn("Hm.", UNSURE, speaker="Ben"), voted, notes=["A note."]))
+    for part in (
+        "3 turns, predicted by lab/model. The model read the words, not the tone of voice.",
+        "A note.",
+        "Ana 2 turns",
+        "most widely. Ben #2 Hm.",
+        "Ana 1:23 Stop! joy → anger",
+        "uncertainty 58% · agreement 75%",
+        "Votes anger ×2bored ×1",
+    ):
+        assert part in shown.text
+
+
+def test_page_refers_to_nothing_outside_itself(page):
+    shown = page(*[dialogue(turn(p=JOY), turn(), turn(p=ANGER))] * 2)
+    ids = shown.values("id")
+    assert len(ids) == len(set(ids))
+    assert set(shown.values("href")) - {f"#{name}" for name in ids} == {"data:,"}
+    assert not re.search(r"https?:|url\(|@import| src=", shown.source)
+    (script,) = re.findall(r"<script>(.*?)</script>", shown.source, re.DOTALL)
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    assert any(f"script-src 'sha256-{digest}'" in policy for policy in shown.values("content"))
+
+
+def test_markup_stays_text(page):
+    odd = f'"{HOSTILE}{{{{ 7 * 7 }}}}'
+    turns = [turn(odd, p, [odd, "b", "c"], speaker=odd, labels=[odd]) for p in (UNSURE, JOY, UNSURE)]
+    shown = page(dialogue(*turns, dialogue_id=odd, notes=[odd]), model_name="<img>")
+    tags = [tag for tag, _ in shown.tags]
+    assert (tags.count("script"), tags.count("img")) == (1, 0)
+    assert r"\x1b[2J\x9b31m\u202e\ud800[bold]</script><img src=x>{{ 7 * 7 }}" in shown.text
+    assert shown.source.replace("\n", "").isprintable()
+
+
+def test_clips_are_embedded_compressed_and_paths_are_not(page, tone, tmp_path):
+    turns = [
+        turn(None, audio=tone, start=0.5, end=2.5),
+        turn(audio=tone, start=1, end=1),
+        turn(audio=tone + "x"),
+    ]
+    notes = [f"{tone} is mono.", "Skipped /private/other/x.wav, and/or 1/2 of it."]
+    shown = page(
+        dialogue(*turns, source=tone, dialogue_id=tone, notes=notes), model_name=str(tmp_path / "fold-1")
+    )
+    clip, _ = map(base64.b64decode, shown.values("data-mp3"))
+    samples, rate = soundfile.read(io.BytesIO(clip))
+    assert len(samples) / rate == pytest.approx(2, abs=0.15)
+    assert abs(np.fft.rfft(samples)).argmax() * rate / len(samples) == pytest.approx(440, abs=2)
+    assert len(clip) < 10_000
+    assert "private" not in shown.source
+    assert str(tmp_path) not in shown.source
+    assert (
+        "tone.wav is mono.Skipped x.wav, and/or 1/2 of it.The audio of 1 turn is not included" in shown.text
+    )
+
+
+def test_a_full_page_says_what_it_left_out(page, tone, monkeypatch):
+    monkeypatch.setattr(clips, "MAX_EMBEDDED_BYTES", 100)
+    shown = page(dialogue(*[turn(audio=tone)] * 3))
+    assert len(shown.values("data-mp3")) == 1
+    assert "2 turns is not included: the page has reached its size limit" in shown.text
+
+
+def test_empty_and_tiny_inputs(page):
+    assert "0 conversations" in page().text
+    assert "No turns were found." in page(dialogue()).text
+    lone = {name: value for name, value in turn().items() if name != "speaker"}
+    assert "Unknown speaker 1 turn" in page(dialogue(), dialogue(lone)).text
+
+
+def test_a_long_crowded_dialogue_keeps_every_turn_and_speaker(page):
+    shown = page(dialogue(*(turn(speaker=index % 50) for index in range(500))))
+    assert "42 more speakers" in shown.text
+    assert "the mean of up to 3 turns" in shown.text
+    assert [tag for tag, _ in shown.tags].count("article") == 500
+    assert len(shown.values("viewbox")) == 50 + 1
+
+
+def test_timeline_stacks_probabilities_and_averages_long_dialogues():
+    values = np.array([[1, 0], [0.25, 0.75]])
+    assert Timeline(2).paths([1], values) == ["M1 100V75h0.9V100z", "M1 75V0h0.9V75z"]
+    assert Timeline(2 * MAX_COLUMNS).paths([0, 1], values) == ["M0 100V37.5h1V100z", "M0 37.5V0h1V37.5z"]
+    for turns in (1, 7, 9, 241, 10_000):
+        assert Timeline(turns).width <= MAX_COLUMNS
+        assert all(index < turns for _, index in Timeline(turns).ticks())
+
+
+def test_shifts_follow_each_speaker_and_rank_by_probability_moved():
+    turns = [
+        turn(p=p, speaker=name) for name, p in zip("ABABAB", [UNSURE, JOY, ANGER, JOY, JOY, JOY], strict=True)
+    ]
+    assert highlights.shifts(turns) == {2: 0, 4: 2}
+    assert highlights.largest_shifts(turns) == [4, 2]
+    assert highlights.most_ambiguous(turns) == [0, 2]
+
+
+def test_every_class_has_its_own_colour():
+    colours = class_colours(["x", "Angry", "mad", *map(str, range(60))])
+    assert len(set(colours.values())) == 63
+    assert colours["Angry"] == class_colours(CLASSES)["anger"]
