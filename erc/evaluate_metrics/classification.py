@@ -74,6 +74,6 @@ def f1(
         scores["weighted_f1"] = float(np.average(per_class[counted], weights=turns[counted]))
         scores["micro_f1"] = float(2 * right[counted].sum() / mentions[counted].sum())
         scores["macro_f1"] = float(per_class[counted].mean())
-    scores["f1_per_class"] = {names[index]: float(per_class[index]) for index in np.flatnonzero(mentions)}
+    scores["f1_per_class"] = {name: float(per_class[i]) for i, name in enumerate(names) if mentions[i]}
     scores["confusion"] = confusion.tolist()
     return scores
