@@ -146,7 +146,12 @@ def tsne_plot(states: ArrayLike, references: ArrayLike, classes: Sequence[str], 
         axes = figure.subplots()
         size = np.clip(12_000 / len(kept), 6, 40)
         axes.scatter(
-            *points.T, c=[colours[label] for label in labels[kept]], s=size, linewidths=0, alpha=0.85
+            points[:, 0],
+            points[:, 1],
+            c=[colours[label] for label in labels[kept]],
+            s=size,
+            linewidths=0,
+            alpha=0.85,
         )
         present = np.unique(labels[kept])
         marks = [axes.scatter([], [], color=colours[label]) for label in present]
