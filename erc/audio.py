@@ -27,7 +27,7 @@ def read_clip(turn: Mapping[str, Any]) -> np.ndarray:
 
 def cut_clip(source: Source, turn: Mapping[str, Any]) -> np.ndarray:
     """`read_clip` from a source that is already open."""
-    channel, first, last = _selection(turn, source)
+    channel, first, last = frame_range(turn, source)
     pieces = read_pieces(source, first, last)
     mono = (piece.mean(axis=1) if channel is None else piece[:, channel] for piece in pieces)
     samples = list(resampled(mono, source.rate))
@@ -39,7 +39,7 @@ def cut_clip(source: Source, turn: Mapping[str, Any]) -> np.ndarray:
 def clip_seconds(turn: Mapping[str, Any]) -> float:
     """The length of `read_clip(turn)`, with every check that does not need the samples."""
     with open_audio(turn.get("audio")) as source:
-        _, first, last = _selection(turn, source)
+        _, first, last = frame_range(turn, source)
         return (last - first) / source.rate
 
 
@@ -78,7 +78,7 @@ def resampled(pieces: Iterator[np.ndarray], rate: int) -> Iterator[np.ndarray]:
         yield stream.resample_chunk(np.ascontiguousarray(piece[:0]), last=True)
 
 
-def _selection(turn: Mapping[str, Any], source: Source) -> tuple[int | None, int, int]:
+def frame_range(turn: Mapping[str, Any], source: Source) -> tuple[int | None, int, int]:
     """The turn's channel, first frame and last frame (exclusive)."""
     channel, start, end = turn.get("channel"), _seconds(turn, "start") or 0.0, _seconds(turn, "end")
     length = source.frames / source.rate
