@@ -1,11 +1,13 @@
-"""An invented corpus in the exact form of IEMOCAP's release, with its quirks."""
+"""An invented corpus in the exact form of IEMOCAP's release, with its quirks, and helpers for data tests."""
 
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pytest
 import soundfile
 
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 RATE = 16_000
 CLIP_SECONDS = 0.3
 
@@ -30,6 +32,25 @@ DIALOGUES = {
     "M_script01_1b": ("exc", "hap", "tag", "fea", "ang", "tie", "sad", "neu", "fru", "mix"),
 }
 COMMENTS = ("()", "(a bit worn out; Anger; maybe)", "(puzzled)")
+
+
+def shared_data(name):
+    """The folder of a public corpus. The test is skipped where it is absent."""
+    if not (SHARED_DATA / name).exists():
+        pytest.skip(f"needs the public corpus in ../shared/data/{name}")
+    return SHARED_DATA / name
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    """Import this into a test module to give each of its tests an empty datasets cache."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", folder)
+    return folder
+
+
+def turns_in(dialogues):
+    return [turn for dialogue in dialogues for turn in dialogue["turns"]]
 
 
 def write_iemocap(folder, *, audio=True, sessions=(1, 2, 3, 4, 5)) -> Path:

@@ -1,6 +1,7 @@
 """`erc data`: count a corpus, or export it as Parquet."""
 
 import json
+import sys
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from erc.cli.corpus_flags import add_corpus_flags, corpus_options
 from erc.datasets_scripts.corpus import print_notes, read_contents
 from erc.datasets_scripts.exports import write_export
 from erc.datasets_scripts.stats import corpus_stats
-from erc.reports.text import printable
+from erc.reports.text import encodable, printable
 
 
 def main(argv: list[str]) -> int:
@@ -29,7 +30,7 @@ def main(argv: list[str]) -> int:
         print(*write_export(contents, args.output_dir), sep="\n")
     else:
         counts = corpus_stats(contents)
-        print(json.dumps(counts, indent=2) if args.json else _table(counts))
+        print(json.dumps(counts, indent=2) if args.json else encodable(_table(counts), sys.stdout))
     return 0
 
 

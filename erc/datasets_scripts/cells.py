@@ -4,6 +4,7 @@ import datetime
 import math
 import re
 import reprlib
+import unicodedata
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,11 @@ def parse_string(value: Any) -> str:
     return text
 
 
+def parse_keyword(value: Any) -> str:
+    """A label or a split's name, without the case, width or full stop that it was typed with."""
+    return " ".join(unicodedata.normalize("NFKC", parse_string(value)).lower().rstrip(". ").split())
+
+
 def repair_punctuation(value: Any) -> Any:
     """The Friends corpora were published with control codes, such as U+0092, in place of ’, … and dashes."""
     return value.translate(_WINDOWS_PUNCTUATION) if isinstance(value, str) else value
@@ -57,7 +63,7 @@ def parse_text(value: Any) -> str:
 def parse_speaker(value: Any) -> str | None:
     """A name, or several people's names if they speak at once."""
     names = value if isinstance(value, list) else [value]
-    return ", ".join(filter(None, map(parse_string, names))) or None
+    return " ".join(", ".join(filter(None, map(parse_string, names))).split()) or None
 
 
 def parse_labels(value: Any) -> list[str]:
@@ -67,7 +73,7 @@ def parse_labels(value: Any) -> list[str]:
         if text.startswith("[") and text.endswith("]"):
             text = re.sub(r"""['"]""", ";", text[1:-1])
         value = re.split(r"[;,|\n]", text)
-    return [label.lower() for label in map(parse_string, value) if label]
+    return list(filter(None, map(parse_keyword, value)))
 
 
 def parse_time(value: Any) -> float:

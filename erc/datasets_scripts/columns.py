@@ -9,7 +9,7 @@ from typing import Any
 _ALIASES = {
     "dialogue_id": "dialogueid dialogid conversationid convid dialogue dialog conversation callid chatid "
     "threadid sessionid",
-    "split": "split partition set",
+    "split": "split partition",
     "speaker": "speaker speakers speakername speakerid name role author sender from user participant",
     "text": "text utterance transcript transcription content message sentence utterancetext body value",
     "audio": "audio audiopath audiofile audiofilepath audiofilename wav wavpath wavfile",
@@ -25,6 +25,7 @@ _ALIASES = {
 _FIELDS = {
     alias: (field, rank) for field, names in _ALIASES.items() for rank, alias in enumerate(names.split())
 }
+CONTENT_FIELDS = {"text", "audio", "file"}
 _ONE_VOTE = re.compile(r"(?:label|emotion|vote|rater|annotator)\d+")
 _SECONDS = re.compile(r"((?:start|begin|end|stop)(?:time)?)(?:s|secs?|seconds)")
 
@@ -52,4 +53,4 @@ def match_columns(names: tuple[Any, ...]) -> dict[str, Any]:
 def header_score(cells: Iterable[Any]) -> int:
     """How many fields a row names, or 0 if it names neither text nor audio and so cannot be the header."""
     fields = match_columns(tuple(cell for cell in cells if isinstance(cell, str) and len(cell) < 40))
-    return len(fields) if fields.keys() & {"text", "audio", "file"} else 0
+    return len(fields) if fields.keys() & CONTENT_FIELDS else 0

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from erc.datasets_scripts.cells import is_blank
-from erc.datasets_scripts.columns import header_score, match_columns, plain_name
+from erc.datasets_scripts.columns import CONTENT_FIELDS, header_score, match_columns, plain_name
 from erc.errors import ErcError
 from erc.limits import MAX_TURN_CHARACTERS
 
@@ -19,6 +19,7 @@ HEADER_ROWS = 30  # How far down the header may be, under titles and comments.
 # The first is no delimiter at all: under a header of one cell, a comma is part of the text.
 _DELIMITERS = "\x1f,;\t|"
 _HEAD_CHARACTERS = 1 << 16
+_TOTALS = ("total", "totals", "grandtotal", "sum")
 NO_HEADER = "found no header row with a `text` or `audio` column"
 
 
@@ -40,7 +41,9 @@ def grid_records(grid: Grid, source: Path | str) -> Iterator[tuple[int, dict[str
     while is_blank(header[len(names) - 1]):
         names.pop()
     plain = [plain_name(name) for name in names]
-    for name in match_columns(tuple(names)).values():
+    columns = match_columns(tuple(names))
+    content = [columns[field] for field in CONTENT_FIELDS & columns.keys()]
+    for name in columns.values():
         if plain_name(name) and plain.count(plain_name(name)) > 1:
             raise ErcError(
                 f"{source}, row {header_row}: two columns are named {name!r}; rename or remove one"
@@ -51,8 +54,11 @@ def grid_records(grid: Grid, source: Path | str) -> Iterator[tuple[int, dict[str
                 f"{source}, row {row}: has more cells than the header's {len(names)}; "
                 "name every column, and put double quotes around a value that holds the delimiter"
             )
-        if len(names) == 1 or list(cells) != list(header):  # Joined files repeat their header.
-            yield row, dict(zip(names, cells, strict=False))
+        record = dict(zip(names, cells, strict=False))
+        repeats_header = len(names) > 1 and list(cells) == list(header)  # As where files were joined.
+        is_total = plain_name(cells[0]) in _TOTALS and all(is_blank(record.get(name)) for name in content)
+        if not (repeats_header or is_total):
+            yield row, record
 
 
 def csv_grid(text: str, source: Path | str) -> Grid:

@@ -7,6 +7,7 @@ from typing import Any
 
 from erc.datasets_scripts.sources import check_size, reading
 from erc.errors import ErcError
+from erc.limits import MAX_TEXT_FILE_BYTES
 
 # A few bytes of Parquet can stand for any number of equal values.
 MAX_PARQUET_VALUES = 5_000_000
@@ -27,12 +28,15 @@ def open_parquet(path: Path) -> Iterator[Any]:
 def parquet_records(path: Path) -> Iterator[dict[str, Any]]:
     with open_parquet(path) as file:
         groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
-        check_size(sum(group.total_byte_size for group in groups))
+        stored = sum(group.total_byte_size for group in groups)
+        check_size(stored)
         for column in range(file.metadata.num_columns):
             if sum(group.column(column).num_values for group in groups) > MAX_PARQUET_VALUES:
                 raise ErcError(f"a column is over the limit of {MAX_PARQUET_VALUES:,} values; split the file")
         size = 0
-        for batch in file.iter_batches(batch_size=256, use_threads=False):
+        # Every row of a batch might repeat one value that is as large as all that is stored.
+        rows = max(1, min(256, MAX_TEXT_FILE_BYTES // (stored + 1)))
+        for batch in file.iter_batches(batch_size=rows, use_threads=False):
             size += batch.nbytes
             check_size(size)
             yield from batch.to_pylist()

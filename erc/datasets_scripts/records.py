@@ -40,21 +40,25 @@ def group_rows(
     """Group rows by split and dialogue id, in order of appearance. Without ids, `dialogue_id` is None."""
     folder = Path(folder).resolve()
     dialogues: dict[tuple[str | None, str | None, int], Dialogue] = {}
-    last_split: dict[str | None, str | None] = {}
+    last_split: dict[tuple[str | None, int], str | None] = {}
     for count, (row, nest, record, shared) in enumerate(_flatten(rows, source), 1):
         row = count if count_turns else row
         with located(f"{source}, row {row}"):
             fields = shared | _fields(record)
             turn = _turn(row, fields, folder)
-            name = _parsed(fields, "dialogue_id", cells.parse_string) or (str(nest) if nest else None)
-            split = _parsed(fields, "split", _parse_split) or last_split.get(name)
-        last_split[name] = split
+            name = _parsed(fields, "dialogue_id", cells.parse_string)
+            split = _parsed(fields, "split", _parse_split) or last_split.get((name, nest))
+        last_split[name, nest] = split
         empty = {"dialogue_id": name, "source": str(source), "split": split, "turns": []}
         dialogues.setdefault((split, name, nest), empty)["turns"].append(turn)
     if not dialogues:
         raise ErcError(f"{source}: holds no turns")
-    if None in last_split and len(last_split) > 1:
-        row = next(one["turns"][0]["row"] for one in dialogues.values() if one["dialogue_id"] is None)
+    if len(dialogues) > 1:
+        for (_, name, nest), dialogue in dialogues.items():
+            dialogue["dialogue_id"] = name or (str(nest) if nest else None)
+    unnamed = [dialogue for dialogue in dialogues.values() if dialogue["dialogue_id"] is None]
+    if 0 < len(unnamed) < len(dialogues):
+        row = unnamed[0]["turns"][0]["row"]
         raise ErcError(
             f"{source}, row {row}: has no dialogue_id, though other rows do; fill it in on every row"
         )
@@ -136,7 +140,7 @@ def _parsed(fields: dict[str, Any], field: str, parse: Callable[[Any], Any]) -> 
 
 
 def _parse_split(value: Any) -> str:
-    name = cells.parse_string(value).lower()
+    name = cells.parse_keyword(value)
     return SPLIT_NAMES.get(name, name)
 
 

@@ -46,14 +46,15 @@ def split_dialogues(dialogues: list[Dialogue], seed: int) -> tuple[dict[str, lis
 def _give_ids(dialogues: list[Dialogue], divide_train: bool) -> tuple[list[Dialogue], list[str]]:
     """Give every dialogue an id of its own, cutting up tables without ids where they have to be."""
     named, notes = [], []
-    lone = sum(one["split"] in (None, "train") for one in dialogues) == 1
+    per_split = Counter(one["split"] for one in dialogues)
     for one in dialogues:
         turns = one["turns"]
         if one["dialogue_id"] is not None:
             named.append(one)
             continue
         changes = sum(before["speaker"] != after["speaker"] for before, after in pairwise(turns))
-        if changes < TURN_TAKING_SHARE * (len(turns) - 1):
+        lone = per_split[one["split"]] == 1  # Otherwise each file of a folder is a conversation.
+        if lone and changes < TURN_TAKING_SHARE * (len(turns) - 1):
             size, how = 1, "its speakers do not take turns, so each row is a dialogue of its own"
         elif divide_train and lone and one["split"] in (None, "train"):
             size = min(PART_TURNS, max(2, int(HELD_OUT_SHARE * len(turns))))

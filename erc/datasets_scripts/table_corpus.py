@@ -14,6 +14,8 @@ from erc.errors import ErcError, located
 from erc.limits import MAX_CLASSES
 from erc.votes import Panel
 
+_LIKE_MISSING = {"na", "n/a", "nan", "null", "-"}
+
 
 def read(request: Request) -> Contents:
     files, ignored = _find_tables(request.path)
@@ -37,6 +39,8 @@ def read(request: Request) -> Contents:
         "Turns without a label, kept as context": unlabelled,
         f"Tables not read, because their names mention no split ({', '.join(ignored[:3])})": len(ignored),
     }
+    for name in sorted(_LIKE_MISSING.intersection(classes)):
+        notes.append(f"The label {name!r} is read as a class; leave the cell empty where a turn has no label")
     return Contents(
         "table",
         splits,

@@ -35,7 +35,7 @@ def table_dialogues(path: Path, encoding: str) -> list[Dialogue]:
     text = read_text(path, encoding)
     if suffix in (".csv", ".tsv"):
         return group_rows(grid_records(csv_grid(text, path), path), path, path.parent)
-    if suffix == ".json" and not _is_json_lines(text):
+    if not _is_json_lines(text):
         return group_document(parse_json(text, path), path, path.parent)
     lines = ((row, line) for row, line in enumerate(text.split("\n"), 1) if line.strip())
     return group_rows(
@@ -44,9 +44,9 @@ def table_dialogues(path: Path, encoding: str) -> list[Dialogue]:
 
 
 def _is_json_lines(text: str) -> bool:
-    """`datasets` and pandas write JSON Lines to files named .json."""
+    """The suffix does not tell: `datasets` and pandas write JSON Lines to files named .json."""
     first, _, rest = text.strip().partition("\n")
-    return first.startswith("{") and first.rstrip().endswith("}") and rest.lstrip().startswith("{")
+    return first[:1] + first.rstrip()[-1:] in ("{}", "[]") and rest.lstrip().startswith(("{", "["))
 
 
 def _workbook_dialogues(path: Path) -> list[Dialogue]:
