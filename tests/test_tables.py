@@ -209,5 +209,5 @@ def test_files_that_unpack_too_far(tmp_path):
     with pytest.raises(ErcError, match="over 100 times its size"):
         read_table(tmp_path / "t.xlsx")
     pyarrow.parquet.write_table(pyarrow.table({"text": pyarrow.nulls(5_000_001)}), tmp_path / "t.parquet")
-    with pytest.raises(ErcError, match="limit of 5,000,000 values"):
+    with pytest.raises(ErcError, match="limit of 5,000,000 rows"):
         read_table(tmp_path / "t.parquet")

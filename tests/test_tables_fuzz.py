@@ -107,6 +107,21 @@ def test_damaged_binary_tables(tmp_path):
     check()
 
 
+def test_parquet_with_a_damaged_footer(tmp_path):
+    """Reading the column metadata of such a file through pyarrow can abort the process."""
+    path = tmp_path / "t.parquet"
+    pyarrow.parquet.write_table(pyarrow.table({"text": ["Hi"]}), path, store_schema=False)
+    data = path.read_bytes()
+    refused = 0
+    for position in range(len(data) - 8 - int.from_bytes(data[-8:-4], "little"), len(data)):
+        damage(path, data, [(position, 0)])
+        try:
+            assert_well_formed(read_table(path))
+        except ErcError:
+            refused += 1
+    assert refused
+
+
 def test_damaged_iemocap_files(tmp_path):
     root = write_iemocap(tmp_path, audio=False, sessions=[1])
     originals = {path: path.read_bytes() for path in sorted(root.rglob("Ses01F_impro01.txt"))}

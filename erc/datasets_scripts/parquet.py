@@ -9,8 +9,8 @@ from erc.datasets_scripts.sources import check_size, reading
 from erc.errors import ErcError
 from erc.limits import MAX_TEXT_FILE_BYTES
 
-# A few bytes of Parquet can stand for any number of equal values.
-MAX_PARQUET_VALUES = 5_000_000
+# A few bytes of Parquet can stand for any number of equal rows.
+MAX_PARQUET_ROWS = 5_000_000
 
 
 @contextmanager
@@ -27,15 +27,14 @@ def open_parquet(path: Path) -> Iterator[Any]:
 
 def parquet_records(path: Path) -> Iterator[dict[str, Any]]:
     with open_parquet(path) as file:
-        groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
-        stored = sum(group.total_byte_size for group in groups)
+        # The columns' own counts are not asked for: where those are damaged, pyarrow aborts the process.
+        stored = sum(file.metadata.row_group(index).total_byte_size for index in range(file.num_row_groups))
         check_size(stored)
-        for column in range(file.metadata.num_columns):
-            if sum(group.column(column).num_values for group in groups) > MAX_PARQUET_VALUES:
-                raise ErcError(f"a column is over the limit of {MAX_PARQUET_VALUES:,} values; split the file")
+        if file.metadata.num_rows > MAX_PARQUET_ROWS:
+            raise ErcError(f"is over the limit of {MAX_PARQUET_ROWS:,} rows; split the file")
         size = 0
         # Every row of a batch might repeat one value that is as large as all that is stored.
-        rows = max(1, min(256, MAX_TEXT_FILE_BYTES // (stored + 1)))
+        rows = max(1, min(256, MAX_TEXT_FILE_BYTES // max(stored, 1)))
         for batch in file.iter_batches(batch_size=rows, use_threads=False):
             size += batch.nbytes
             check_size(size)
