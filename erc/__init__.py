@@ -11,8 +11,9 @@ _EXPORTS = {
     "ErcPipeline": "pipeline_erc",
     "ErcProcessor": "processing_erc",
     "ErcError": "errors",
+    "train": "training.run",
     "ErcTrainer": "training.trainer",
-    "load": "checkpoints",
+    "load": "loading.checkpoints",
     "load_corpus": "datasets_scripts",
     "read_conversations": "recordings",
 }

@@ -1,1 +1,60 @@
+"""The `erc` command. Each verb is a module with a `main`, imported only when it is used."""
 
+import argparse
+import errno
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from erc import __version__
+from erc.errors import ErcError
+from erc.reports.text import printable_lines
+
+VERBS = {
+    "predict": "score your own transcripts and recordings",
+    "train": "train a recipe on a corpus or a table, and score it",
+    "evaluate": "score a checkpoint on labelled data, and draw plots",
+    "respond": "generate the next turn with a CoG-BART checkpoint",
+    "data": "count or export a corpus",
+    "push": "publish a finished run on the Hugging Face Hub",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="erc", description="Emotion recognition in conversation.")
+    parser.add_argument("--version", action="version", version=f"erc {__version__}")
+    verbs = parser.add_subparsers(dest="verb", required=True, metavar="COMMAND")
+    for verb, summary in VERBS.items():
+        verbs.add_parser(verb, help=summary, add_help=False)
+    verb = parser.parse_args(argv[:1]).verb
+    try:
+        return import_module(f"erc.cli.{verb}").main(argv[1:])
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        if _is_full_disk(error):
+            complain("the disk is full: free some space and repeat the command; nothing finished is lost")
+        elif isinstance(error, ErcError | OSError):
+            complain(error)
+        else:
+            raise
+        return 1
+
+
+def complain(problem: object) -> None:
+    print(f"erc: error: {printable_lines(str(problem))}", file=sys.stderr)
+
+
+def _is_full_disk(error: BaseException | None) -> bool:
+    """safetensors and torch report it with error types of their own."""
+    signs = (os.strerror(errno.ENOSPC), "Disk quota exceeded", "file write failed", "enforce fail at inline_container")
+    while error is not None:
+        if any(sign in str(error) for sign in signs):
+            return True
+        error = error.__cause__ or error.__context__
+    return False

@@ -1,1 +1,1 @@
-
+"""Recipes, folds, the feature cache, the Trainer, and publishing."""

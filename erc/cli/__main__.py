@@ -1,0 +1,5 @@
+import sys
+
+from erc.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Loading a checkpoint, the starter model or a pretrained encoder with the installed classes."""

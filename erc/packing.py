@@ -1,0 +1,123 @@
+"""Run stock Hugging Face encoders on sequences laid end to end, with no padding.
+
+Every layer but attention treats positions independently, so only attention needs to know where
+a sequence ends. It is told by a `Layout`, through the attention interface of transformers.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+from transformers import AttentionInterface, AttentionMaskInterface
+
+from .conversation import KeyValueCache
+from .windows import packs
+
+T = TypeVar("T")
+
+# Remote code and the installed package can be loaded side by side, each with its own `Layout`.
+ATTENTION = f"erc_packed_{abs(hash(__name__))}"
+PACKS_KEPT_FOR_BACKWARD = 2
+
+
+class Layout:
+    """Which keys each query sees: those of its own sequence whose step is not later than its own.
+
+    `queries` and `keys` hold, for each sequence, a step number for each position: all equal for
+    full attention, the position for a decoder, the turn for attention that is causal by turn.
+    A sequence with a cache lists the cached keys first, and its cache is extended in place.
+    """
+
+    def __init__(
+        self,
+        queries: Sequence[Tensor],
+        keys: Sequence[Tensor],
+        device: torch.device,
+        caches: Sequence[KeyValueCache | None] = (),
+    ) -> None:
+        self.lengths = [len(steps) for steps in queries]
+        self.caches = caches if any(cache is not None for cache in caches) else ()
+        self.layer = 0
+        # Short sequences share one masked attention call, which is cheaper than a call each.
+        shared = 96 if device.type == "cpu" else 2048
+        self.query_spans, self.key_spans = [], []
+        self.masks: list[Tensor | None] = []
+        for span in packs(zip(queries, keys, strict=True), shared, lambda pair: len(pair[1])):
+            mask = torch.block_diag(*(key[None] <= query[:, None] for query, key in span))
+            self.query_spans.append(mask.shape[0])
+            self.key_spans.append(mask.shape[1])
+            self.masks.append(None if mask.all() else mask.to(device))
+
+    @classmethod
+    def full(cls, queries: Sequence[int], keys: Sequence[int], device: torch.device) -> "Layout":
+        """Full attention within sequences of these lengths."""
+        return cls([torch.zeros(n) for n in queries], [torch.zeros(n) for n in keys], device)
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        """[1, heads, positions, width] three times, to [1, positions, heads, width]."""
+        if self.caches:
+            key, value = self._with_cached(key, value)
+        spans = zip(
+            query.split(self.query_spans, 2),
+            key.split(self.key_spans, 2),
+            value.split(self.key_spans, 2),
+            self.masks,
+            strict=True,
+        )
+        attention = partial(functional.scaled_dot_product_attention, scale=scale)
+        return torch.cat([attention(*span).transpose(1, 2) for span in spans], 1)
+
+    def _with_cached(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+        pairs = []
+        for cache, k, v in zip(self.caches, key.split(self.lengths, 2), value.split(self.lengths, 2), strict=True):
+            if cache is not None:
+                old_k, old_v = cache.get(self.layer, (k[:, :, :0], v[:, :, :0]))
+                k, v = cache[self.layer] = torch.cat([old_k, k], 2), torch.cat([old_v, v], 2)
+            pairs.append((k, v))
+        self.layer += 1
+        if len(pairs) == 1:
+            return pairs[0]
+        return torch.cat([k for k, _ in pairs], 2), torch.cat([v for _, v in pairs], 2)
+
+
+def _attention(
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **kwargs: Any
+) -> tuple[Tensor, None]:
+    layout = kwargs.get("layout", attention_mask)
+    if isinstance(layout, Layout):
+        return layout.attend(query, key, value, kwargs.get("scaling")), None
+    return AttentionInterface()["sdpa"](module, query, key, value, attention_mask, **kwargs)
+
+
+AttentionInterface.register(ATTENTION, _attention)
+AttentionMaskInterface.register(ATTENTION, AttentionMaskInterface()["sdpa"])
+
+
+def in_packs(
+    encode: Callable[[list[T]], Tensor], items: list[T], length: Callable[[T], int], device: torch.device
+) -> Tensor:
+    """Encode `items` a pack at a time and join the results, in memory that one pack bounds.
+
+    In training, the packs of an unusually long batch are computed again in the backward pass.
+    """
+    results = []
+    for index, pack in enumerate(packs(items, 1536 if device.type == "cpu" else 8192, length)):
+        if torch.is_grad_enabled() and index >= PACKS_KEPT_FOR_BACKWARD:
+            # The tensor tells `checkpoint` which device's random state to replay.
+            marker = torch.empty(0, device=device)
+            results.append(checkpoint(lambda _, p=pack: encode(p), marker, use_reentrant=False))
+        else:
+            results.append(encode(pack))
+    return torch.cat(results)
+
+
+def weighted_mean(rows: Tensor, weights: Sequence[int], turns: Sequence[int], count: int) -> Tensor:
+    """Average the `rows` that belong to each of `count` turns. A turn with none gets zeros."""
+    index = torch.tensor(turns, device=rows.device)
+    weight = rows.new_tensor(weights)
+    share = weight / rows.new_zeros(count).index_add(0, index, weight)[index]
+    return rows.new_zeros(count, *rows.shape[1:]).index_add(0, index, rows * share.view(-1, *[1] * (rows.ndim - 1)))

@@ -1,0 +1,141 @@
+"""wav2vec 2.0, HuBERT, WavLM or Whisper's encoder, giving pooled layers for each clip."""
+
+import math
+from collections.abc import Iterator
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils import parametrize
+from transformers import AutoModel, PreTrainedModel
+from transformers.audio_utils import mel_filter_bank
+
+from .audio import SAMPLE_RATE
+from .configuration_erc import ErcConfig
+from .errors import ErcError
+from .packing import ATTENTION, Layout, in_packs, weighted_mean
+
+SPEECH_MODELS = ("wav2vec2", "hubert", "wavlm", "whisper")
+PIECE = 20 * SAMPLE_RATE  # a longer clip is encoded in equal pieces, all of which count
+SHORTEST = 400  # one frame; a shorter clip is padded with silence
+SAMPLES_PER_FRAME = 320
+
+
+class SpeechEncoder(nn.Module):
+    """Each clip passes the convolutions alone, since group norm would let padding change it."""
+
+    def __init__(self, config: ErcConfig, backbone: PreTrainedModel | None = None) -> None:
+        super().__init__()
+        self.kind: str = config.audio_config.model_type
+        if self.kind not in SPEECH_MODELS:
+            raise ErcError(f"a {self.kind} model cannot be the audio encoder: choose from {', '.join(SPEECH_MODELS)}")
+        backbone = backbone or AutoModel.from_config(config.audio_config)
+        self.backbone = backbone.encoder if self.kind == "whisper" else backbone
+        if self.kind != "wavlm":
+            self.backbone.config._attn_implementation = ATTENTION
+        self.normalize, self.mix = config.audio_normalize, config.audio_mix
+        width = config.audio_config.hidden_size
+        self.shape = (len(self.stack.layers) + 1, 2 * width) if self.mix else (1, width)
+
+    @property
+    def stack(self) -> nn.Module:
+        """The Transformer, above the convolutions."""
+        return self.backbone if self.kind == "whisper" else self.backbone.encoder
+
+    @property
+    def norm_is_last(self) -> bool:
+        return self.kind == "whisper" or self.backbone.config.do_stable_layer_norm
+
+    def forward(self, clips: list[Tensor]) -> Tensor:
+        """[turns, layers, width] for 16 kHz `clips`; an empty one gives zeros."""
+        owners, pieces = [], []
+        for turn, clip in enumerate(clips):
+            for piece in clip.tensor_split(math.ceil(len(clip) / PIECE)) if len(clip) else ():
+                owners.append(turn)
+                pieces.append(piece)
+        device = self.backbone.device
+        if not pieces:
+            return torch.zeros(len(clips), *self.shape, device=device)
+        pooled = in_packs(self._encode, pieces, lambda piece: len(piece) // SAMPLES_PER_FRAME + 1, device)
+        return weighted_mean(pooled, [len(piece) for piece in pieces], owners, len(clips))
+
+    def _encode(self, pieces: list[Tensor]) -> Tensor:
+        with parametrize.cached():  # the weight norm of the position convolution
+            frames = [self._frames(piece) for piece in pieces]
+        lengths = [len(part) for part in frames]
+        if self.mix:
+            return torch.stack([_statistics(states, lengths) for states in self._layers(frames)], 1)
+        for states in self._layers(frames):  # noqa: B007 - only the last is wanted
+            pass
+        states = self.stack.layer_norm(states) if self.norm_is_last else states
+        return torch.stack([part.float().mean(0, keepdim=True) for part in states.split(lengths)])
+
+    def _frames(self, piece: Tensor) -> Tensor:
+        piece = functional.pad(piece.float(), (0, max(0, SHORTEST - len(piece))))
+        if self.normalize:
+            piece = functional.layer_norm(piece, piece.shape, eps=1e-7)
+        model, stack = self.backbone, self.stack
+        if self.kind == "whisper":
+            spectrum = _log_mel(piece, model.num_mel_bins).to(model.dtype)
+            frames = functional.gelu(model.conv2(functional.gelu(model.conv1(spectrum)))).T
+            return frames + model.embed_positions.weight[: len(frames)]
+        projected = model.feature_projection(_convolve(model.feature_extractor, piece.to(model.dtype))[None])
+        frames = projected[0] if isinstance(projected, tuple) else projected
+        frames = frames + stack.pos_conv_embed(frames)
+        return stack.dropout(frames if self.norm_is_last else stack.layer_norm(frames))[0]
+
+    def _layers(self, frames: list[Tensor]) -> Iterator[Tensor]:
+        """All clips' frames, end to end: first as they enter the Transformer, then after each layer."""
+        states = torch.cat(frames)
+        yield states
+        if self.kind == "wavlm":  # its attention has position biases of its own, so it takes clip by clip
+            clips = [(part[None], None) for part in frames]
+            for layer in self.stack.layers:
+                clips = [layer(part, position_bias=bias) for part, bias in clips]
+                yield torch.cat([part[0] for part, _ in clips])
+            return
+        lengths = [len(part) for part in frames]
+        layout = Layout.full(lengths, lengths, states.device)
+        for layer in self.stack.layers:
+            states = layer(states[None], attention_mask=layout)[0]
+            yield states
+
+
+def _convolve(extractor: nn.Module, samples: Tensor) -> Tensor:
+    """wav2vec 2.0's convolutions as matrix products over [frames, channels]."""
+    frames = samples[:, None]
+    for layer in extractor.conv_layers:
+        conv, norm = layer.conv, getattr(layer, "layer_norm", None)
+        size, channels = conv.kernel_size[0], frames.shape[1]
+        windows = frames.flatten().unfold(0, size * channels, conv.stride[0] * channels)
+        frames = functional.linear(windows, conv.weight.transpose(1, 2).flatten(1), conv.bias)
+        if isinstance(norm, nn.GroupNorm):  # a group for each channel, which is batch norm over time
+            frames = functional.batch_norm(frames, None, None, norm.weight, norm.bias, True, eps=norm.eps)
+        elif norm is not None:
+            frames = norm(frames)
+        frames = layer.activation(frames)
+    return frames
+
+
+def _statistics(states: Tensor, lengths: list[int]) -> Tensor:
+    rows = []
+    for part in states.float().split(lengths):
+        mean = part.mean(0)
+        rows.append(torch.cat([mean, ((part - mean).square().mean(0) + 1e-6).sqrt()]))
+    return torch.stack(rows)
+
+
+def _log_mel(samples: Tensor, bins: int) -> Tensor:
+    """Whisper's input, [bins, frames], for the clip's own length."""
+    with torch.autocast(samples.device.type, enabled=False):
+        window = torch.hann_window(400, device=samples.device)
+        spectrum = torch.stft(samples, 400, 160, window=window, return_complex=True)[:, :-1]
+        filters = samples.new_tensor(_mel_filters(bins))
+        decibels = (filters.T @ (spectrum.real.square() + spectrum.imag.square())).clamp(min=1e-10).log10()
+    return (decibels.clamp(min=decibels.max() - 8) + 4) / 4
+
+
+@cache
+def _mel_filters(bins: int) -> object:
+    return mel_filter_bank(201, bins, 0.0, 8000.0, SAMPLE_RATE, norm="slaney", mel_scale="slaney")

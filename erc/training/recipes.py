@@ -1,0 +1,155 @@
+"""Recipes are data: named sets of settings, each of which is also a flag of `erc train`."""
+
+import math
+from dataclasses import Field, dataclass, field, fields, replace
+from typing import Any
+
+from erc.errors import ErcError
+
+TUNINGS = ("frozen", "lora", "full")
+
+
+def _setting(default: Any, help: str, choices: tuple[Any, ...] | None = None, *, least: float = 0, most: float = math.inf, shape: bool = False) -> Any:
+    """`shape` marks what a checkpoint given by `--model` has already fixed."""
+    return field(default=default, metadata={"help": help, "choices": choices, "range": (least, most), "shape": shape})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The defaults are the `default` recipe."""
+
+    modalities: str | None = _setting(None, "default: what the data holds", ("text", "audio", "both"), shape=True)
+    classes: int | None = _setting(None, "IEMOCAP's task (default: 5, or 4 for utterance and 6 for cogbart)", (4, 5, 6))
+    raw_votes: bool = _setting(True, "train on the unmerged classes, and merge only for reporting")
+    drop_unscored: bool = _setting(False, "remove turns without a majority label, rather than keep them as context")
+    max_train_dialogues: int | None = _setting(None, "train on a seeded sample of this many dialogues", least=1)
+
+    text_encoder: str = _setting("FacebookAI/roberta-base", "Hub id or folder", shape=True)
+    text_tuning: str = _setting("lora", "how the text encoder is trained", TUNINGS)
+    text_context: int = _setting(384, "tokens in the text encoder's window of turns; 0: each turn alone", shape=True)
+    speaker_prefix: str = _setting("none", "put before each turn's text; name is not anonymous", ("none", "letter", "name"), shape=True)
+    audio_encoder: str = _setting("openai/whisper-base", "Hub id or folder", shape=True)
+    audio_tuning: str = _setting("frozen", "staged: tuned on single utterances first, then frozen", (*TUNINGS, "staged"))
+    audio_layers: float | None = _setting(None, "keep this many of the lowest layers, or this fraction", least=0.01, shape=True)
+    audio_mix: bool = _setting(True, "learn a mix of all kept layers, rather than read the last", shape=True)
+    lora_rank: int = _setting(16, "rank of the LoRA updates", least=1)
+
+    dialogue_model: str = _setting("relative", "the model along the turns", ("relative", "seq2seq", "plain", "none"), shape=True)
+    dialogue_layers: int = _setting(2, "its blocks; 0 removes it", shape=True)
+    dialogue_heads: int = _setting(4, "its attention heads", least=1, shape=True)
+    hidden_size: int | None = _setting(256, "its width (cogbart: BART's)", least=1, shape=True)
+    feedforward_size: int = _setting(512, "its feed-forward width", least=1, shape=True)
+    window: int = _setting(32, "the most turns that it sees at once", least=1)
+    two_sided: bool = _setting(False, "let CoG-BART's window see later turns; such a model cannot stream", shape=True)
+    dropout: float = _setting(0.1, "in the dialogue model", most=0.9)
+    input_dropout: float = _setting(0.1, "on the encoders' vectors", most=0.9)
+    modality_dropout: float = _setting(0.15, "how often a dialogue loses its text, and how often its audio", most=0.5)
+
+    loss: str = _setting("soft", "the emotion loss", ("hard", "soft", "dpn-kl", "dirichlet-multinomial"))
+    kl_weight: float = _setting(20.0, "λ of DPN-KL")
+    alpha: float = _setting(0.0, "weight of the supervised contrastive loss", most=1)
+    beta: float = _setting(0.0, "weight of the next-utterance generation loss (BART only)", most=1)
+    tau: float = _setting(0.07, "temperature of the contrastive loss", least=1e-3)
+    calibrate: bool = _setting(True, "fit a temperature and class biases on validation data")
+
+    sampling: str = _setting("exponential", "how teacher forcing decays", ("exponential", "linear", "inverse-sigmoid"))
+    forcing_start: float = _setting(0.75, "teacher-forcing ratio at the first step", least=1e-6, most=1)
+    forcing_end: float = _setting(0.01, "teacher-forcing ratio at the last step", least=1e-6, most=1)
+    subsequences: bool = _setting(False, "train on random sub-sequences of each dialogue")
+
+    batch_turns: int = _setting(48, "turns in a batch, on average, over all processes", least=1)
+    training_turns: int = _setting(40_000, "turns to train on in all, which sets the epochs", least=1)
+    min_epochs: float = _setting(2.0, "however large the corpus", least=0.01)
+    max_epochs: float = _setting(30.0, "however small the corpus", least=0.01)
+    stage_epochs: float = _setting(5.0, "epochs of the utterance-level stage", least=0.01)
+    learning_rate: float = _setting(5e-4, "peak rate of everything but the encoders")
+    encoder_learning_rate: float | None = _setting(None, "peak rate of the encoders (default: 4e-4 for lora, 3e-5 for full)")
+    weight_decay: float = _setting(0.01, "of AdamW")
+    max_grad_norm: float = _setting(1.0, "gradient clipping")
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            _check(setting, getattr(self, setting.name))
+        if self.alpha + self.beta >= 1:
+            raise ErcError("--alpha and --beta must add up to less than 1")
+        if self.two_sided and self.dialogue_model != "plain":
+            raise ErcError("--two_sided needs --dialogue_model plain, as in the cogbart recipe")
+
+    def tuning(self, modality: str) -> str:
+        return getattr(self, f"{modality}_tuning")
+
+
+def _check(setting: Field[Any], value: Any) -> None:
+    choices, (least, most) = setting.metadata["choices"], setting.metadata["range"]
+    if value is not None and choices and value not in choices:
+        raise ErcError(f"--{setting.name} is {value!r}; choose from {', '.join(map(str, choices))}")
+    if isinstance(value, int | float) and not least <= value <= most:
+        limit = f"at least {least}" if most == math.inf else f"between {least} and {most}"
+        raise ErcError(f"--{setting.name} is {value}, and must be {limit}")
+
+
+_PUBLISHED = Settings(raw_votes=False, text_context=0, audio_mix=False, modality_dropout=0.0, calibrate=False, audio_encoder="facebook/wav2vec2-base")
+_WU = replace(
+    _PUBLISHED,
+    text_encoder="google-bert/bert-base-uncased",
+    text_tuning="frozen",
+    audio_tuning="staged",
+    dialogue_model="seq2seq",
+    dialogue_layers=4,
+    feedforward_size=256,
+    window=24,
+    input_dropout=0.4,
+    subsequences=True,
+    batch_turns=192,
+    training_turns=100_000,
+    max_epochs=60.0,
+    max_grad_norm=0.5,
+)
+RECIPES = {
+    "default": Settings(),
+    "dpn-kl": replace(_WU, loss="dpn-kl"),
+    "soft": replace(_WU, loss="soft"),
+    "hard": replace(_WU, loss="hard"),
+    "utterance": replace(
+        _PUBLISHED,
+        text_encoder=_WU.text_encoder,
+        text_tuning="full",
+        audio_tuning="full",
+        dialogue_model="none",
+        hidden_size=128,
+        window=1,
+        loss="hard",
+        batch_turns=8,
+        max_epochs=10.0,
+        training_turns=25_000,
+        encoder_learning_rate=5e-5,
+    ),
+    "cogbart": replace(
+        _PUBLISHED,
+        text_encoder="facebook/bart-large",
+        text_tuning="full",
+        speaker_prefix="letter",
+        audio_tuning="frozen",
+        dialogue_model="plain",
+        dialogue_layers=1,
+        dialogue_heads=8,
+        hidden_size=None,
+        feedforward_size=2048,
+        window=8,
+        input_dropout=0.0,
+        loss="hard",
+        alpha=0.2,
+        beta=0.1,
+        batch_turns=32,
+        learning_rate=1e-4,
+    ),
+}
+IEMOCAP_CLASSES = {"utterance": 4, "cogbart": 6}
+SETTING_NAMES = tuple(setting.name for setting in fields(Settings))
+SHAPE_NAMES = tuple(setting.name for setting in fields(Settings) if setting.metadata["shape"])
+
+
+def recipe_settings(recipe: str, **changes: Any) -> Settings:
+    if recipe not in RECIPES:
+        raise ErcError(f"there is no recipe {recipe!r}; choose from {', '.join(RECIPES)}")
+    return replace(RECIPES[recipe], **changes)
