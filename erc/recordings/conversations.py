@@ -91,7 +91,7 @@ def _attach(conversation: Dialogue, audio: str | Path) -> None:
                 turn["end"] = following["start"]
             if turn["end"] is not None and length < turn["end"] <= length + _OVERHANG_SECONDS:
                 conversation["notes"].append(
-                    f"Row {turn['row']} ends at {turn['end']:g} s; it now ends with the audio, at {length:g} s."
+                    f"Row {turn['row']} ends at {turn['end']:g} s; cut to the audio's {length:g} s."
                 )
                 turn["end"] = max(length, turn["start"] or 0)
             with located(str(audio)):

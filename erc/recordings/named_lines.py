@@ -53,10 +53,11 @@ def parse_named_lines(text: str) -> tuple[Rows, list[str]]:
 
 def _line(row: int, line: str) -> _Line:
     text, times = line.strip(), None
+    first = _TIME_FIRST.match(text)
     if sent := _SENT_AT.match(text):
         text = text[sent.end() :]
-    elif times := _TIME_FIRST.match(text):
-        text = text[times.end() :].lstrip()
+    elif first and (text[0] in "[(" or text.count(":") > 1):  # and not "10:30 is too late"
+        text, times = text[first.end() :].lstrip(), first
     elif times := _TIME_AFTER_NAME.match(text):
         text = times["name"] + text[times.end() :]
     indent = len(line) - len(line.lstrip())

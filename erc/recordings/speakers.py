@@ -2,10 +2,13 @@
 
 import re
 
+_COLOURS = r"(?:\x1b\[[\d;]{0,20}m){0,4}"  # a chat that was copied from a terminal
 # Markdown's **Name:** and WhisperX's [NAME]: are names too. The colons of 10:30 and https:// are text.
 _NAMED = re.compile(
-    r"(?P<bold>\*\*|__)?(?:\[(?P<bracketed>[^][:]{1,60})\]|(?P<name>[\w@+#][^][:：!?;\"<>*]{0,59}?))"
-    r"(?:(?P=bold))?\s{0,8}(?:：|(?<!\d):(?!//)|:(?!\d|//))(?:(?P=bold))?(?P<text>.*)"
+    _COLOURS
+    + r"(?P<bold>\*\*|__)?(?:\[(?P<bracketed>[^][:]{1,60})\]|(?P<name>[\w@+#][^][:：!?;\"<>*]{0,59}?))"
+    + _COLOURS
+    + r"(?:(?P=bold))?\s{0,8}(?:：|(?<!\d):(?!//)|:(?!\d|//))(?:(?P=bold))?(?P<text>.*)"
 )
 
 

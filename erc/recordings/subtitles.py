@@ -62,7 +62,7 @@ def _cues(lines: list[str], source: str, webvtt: bool) -> list[_Cue]:
         in_comment = webvtt and bool(_NOT_A_CUE.match(line)) if starts_block else in_comment
         awaits_text = bool(cues) and not cues[-1].lines
         if timing := TIMING.match(line):
-            cues.append(_Cue(row, *timing.groups()))
+            cues.append(_Cue(row, timing[1], timing[2]))
             in_comment = False
         elif in_comment:
             continue
@@ -98,7 +98,7 @@ def _without_dash(line: str) -> str:
 
 
 def _names(cues: list[_Cue]) -> set[str]:
-    """The `Name:` prefixes that are speakers: in capitals, repeated, or in a file where most cues have one."""
+    """The `Name:` prefixes that are speakers: in capitals, repeated, or where most cues have one."""
     lines = (_without_dash(_STYLING.sub("", line).strip()) for cue in cues for line in cue.lines)
     counts = Counter(name for line in lines if (name := split_name(line)[0]) and looks_like_name(name))
     usual = 2 * counts.total() > len(cues)

@@ -8,7 +8,7 @@ from erc.datasets_scripts.columns import header_score
 from erc.datasets_scripts.grids import HEADER_ROWS
 from erc.datasets_scripts.records import Rows, group_rows, name_dialogues
 from erc.datasets_scripts.schema import Dialogue
-from erc.errors import ErcError, located
+from erc.errors import ErcError
 from erc.recordings.named_lines import parse_named_lines
 from erc.recordings.subtitles import TIMING, parse_subtitles
 from erc.recordings.whisper_json import whisper_records
@@ -42,8 +42,7 @@ def read_json(text: str, source: str, folder: Path) -> list[Dialogue]:
         lines = [(row, line) for row, line in enumerate(text.split("\n"), 1) if line.strip()]
         return _dialogues(((n, parse_json(line, f"{source}, row {n}")) for n, line in lines), source, folder)
     document = parse_json(text, source)
-    with located(source):
-        records = whisper_records(document)
+    records = whisper_records(document, source)
     return dialogues_from_records(document if records is None else records, source, folder)
 
 

@@ -16,6 +16,7 @@ from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from erc.audio import SAMPLE_RATE
 from erc.errors import ErcError
+from erc.kernels import prepare
 
 WINDOW_SECONDS = 30
 POSITIONS_PER_SECOND = 50
@@ -50,9 +51,8 @@ class Whisper:
         self.model = model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
         self.languages = {token[2:-2]: i for token, i in getattr(self.settings, "lang_to_id", {}).items()}
         self.alignment_heads = _alignment_heads(config, self.settings)
-        if self.model.device.type == "cpu" and torch.backends.mkldnn.is_available():
-            _pack_linears(self.model.model.decoder.layers)
-            self.model.proj_out = _PackedLinear(self.model.proj_out)
+        prepare(self.model.model.decoder)  # about three times faster on the few rows of a decoding step
+        prepare(self.model.proj_out)
 
     def language_code(self, language: str) -> str:
         """The code, such as "de", for a code or an English name."""
@@ -162,22 +162,3 @@ def _alignment_heads(config: Any, settings: Any) -> dict[int, list[int]]:
     for layer, head in named or upper:
         heads[layer].append(head)
     return heads
-
-
-class _PackedLinear(torch.nn.Module):
-    """A linear layer in oneDNN's own layout, which is about three times faster on a few rows."""
-
-    def __init__(self, linear: torch.nn.Linear) -> None:
-        super().__init__()
-        self.packed, self.bias = torch.ops.mkldnn._reorder_linear_weight(linear.weight.data, 8), linear.bias
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return torch.ops.mkldnn._linear_pointwise(x, self.packed, self.bias, "none", [], "")
-
-
-def _pack_linears(module: torch.nn.Module) -> None:
-    for name, child in module.named_children():
-        if isinstance(child, torch.nn.Linear):
-            setattr(module, name, _PackedLinear(child))
-        else:
-            _pack_linears(child)
