@@ -10,14 +10,12 @@ Each system runs in a fresh process, and its time includes imports and loading t
 import argparse
 import csv
 import re
-import resource
-import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
+
+from harness import fresh, peak_gigabytes
 
 from erc.audio import SAMPLE_RATE, clip_seconds, read_clip
 from erc.audio_sources import open_audio
@@ -64,8 +62,7 @@ def baseline(paths: list[Path], asr_model: str) -> list[Turns]:
 def timed(system: System, paths: list[Path], asr_model: str) -> tuple[list[Turns], float, float]:
     began = time.perf_counter()
     calls = system(paths, asr_model)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return calls, time.perf_counter() - began, peak / 1e9
+    return calls, time.perf_counter() - began, peak_gigabytes()
 
 
 def read_reference(path: Path) -> Turns:
@@ -130,8 +127,7 @@ def main() -> None:
 
     results = {}
     for name, system in [("erc", ours), ("baseline", baseline)][: 1 if args.no_baseline else 2]:
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            results[name] = process.submit(timed, system, paths, args.asr_model).result()
+        results[name] = fresh(timed, system, paths, args.asr_model)
 
     from transformers import WhisperTokenizer  # only now, as a child's peak memory starts from its parent's
 

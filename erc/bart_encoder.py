@@ -30,7 +30,9 @@ class BartEncoder(nn.Module):
         tied = self.backbone.all_tied_weights_keys.items()
         self.all_tied_weights_keys = {f"backbone.{copy}": f"backbone.{source}" for copy, source in tied}
 
-    def forward(self, tokens: list[list[int]], responses: list[list[int]] | None = None) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, tokens: list[list[int]], responses: list[list[int]] | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Each turn's vector, and the mean negative log likelihood of a token of the `responses`."""
         utterances = []
         for turn, ids in enumerate(tokens):
@@ -65,7 +67,9 @@ class BartEncoder(nn.Module):
             logits = self.backbone.lm_head(self._decode(responses, memory, lengths))
             targets = torch.tensor([token for response in responses for token in response], device=device)
             owners = torch.repeat_interleave(targets.new_tensor([len(response) for response in responses]))
-            losses = losses.index_add(0, owners, functional.cross_entropy(logits.float(), targets, reduction="none"))
+            losses = losses.index_add(
+                0, owners, functional.cross_entropy(logits.float(), targets, reduction="none")
+            )
         return torch.cat([pooled, losses[:, None]], 1)
 
     def _decode(self, targets: list[list[int]], memory: Tensor, memory_lengths: list[int]) -> Tensor:

@@ -40,7 +40,9 @@ class Attention(nn.Module):
     def forward(self, states: Tensor, memory: Tensor, mask: Tensor | None) -> Tensor:
         query = self.query(states).unflatten(2, (self.heads, -1)).transpose(1, 2)
         key, value = memory.unbind()
-        return self.out(functional.scaled_dot_product_attention(query, key, value, mask).transpose(1, 2).flatten(2))
+        return self.out(
+            functional.scaled_dot_product_attention(query, key, value, mask).transpose(1, 2).flatten(2)
+        )
 
 
 class Block(nn.Module):

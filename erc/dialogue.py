@@ -81,7 +81,9 @@ class Seq2Seq(nn.Module):
             states[:, start:stop] = step
             if stop < turns:
                 predicted = self.head(step[:, -1]).softmax(-1)
-                previous[:, stop] = torch.where(windows.known[:, stop - 1, None], previous[:, stop], predicted)
+                previous[:, stop] = torch.where(
+                    windows.known[:, stop - 1, None], previous[:, stop], predicted
+                )
             start = stop
         return states, previous
 

@@ -41,9 +41,13 @@ def run_windows(
         windows += fill_windows(opened, turns, config.window, carry, lambda _: 1)
         last_windows.append(len(windows) - 1)
 
-    index = pad_sequence([torch.tensor(w.items) for w in windows], batch_first=True, padding_value=-1).to(device)
+    index = pad_sequence([torch.tensor(w.items) for w in windows], batch_first=True, padding_value=-1).to(
+        device
+    )
     real = index >= 0
-    is_context = torch.arange(index.shape[1], device=device) < index.new_tensor([[w.context] for w in windows])
+    is_context = torch.arange(index.shape[1], device=device) < index.new_tensor(
+        [[w.context] for w in windows]
+    )
     continued = real.new_tensor([[w.continued] for w in windows])
     known = forced[index] & (continued | ~is_context)
     batch = Windows(vectors[index], speakers[index], real, known, targets[index])
@@ -54,6 +58,8 @@ def run_windows(
         for turns, conversation, last in zip(rows, conversations, last_windows, strict=True):
             if turns:  # copies, so that a conversation does not keep its whole batch alive
                 kept = batch.vectors[last].clone(), numbers[last], predictions[last].clone()
-                conversation.turns = [PastTurn(*turn) for turn in zip(*kept, strict=True)][: len(windows[last].items)]
+                conversation.turns = [PastTurn(*turn) for turn in zip(*kept, strict=True)][
+                    : len(windows[last].items)
+                ]
     scored = real & ~is_context
     return states[scored], logits[scored]

@@ -60,7 +60,9 @@ class Fusion(nn.Module):
         self.shortcuts = nn.ModuleDict()
         self.factors = nn.ModuleDict()
         for name, (_, width) in shapes.items():
-            self.shortcuts[name] = nn.Linear(width, size, bias=False) if fused or width != size else nn.Identity()
+            self.shortcuts[name] = (
+                nn.Linear(width, size, bias=False) if fused or width != size else nn.Identity()
+            )
             if fused:
                 self.factors[name] = nn.Linear(width, size, bias=False)
         self.product = nn.Linear(size, size) if fused else None
@@ -72,7 +74,9 @@ class Fusion(nn.Module):
             text, audio = present["text"], present["audio"]
             present["text"] = text & ~(audio & (draw < self.modality_dropout))
             present["audio"] = audio & ~(text & (draw > 1 - self.modality_dropout))
-        vectors = {name: self.dropout(self.features[name](rows, present[name])) for name, rows in features.items()}
+        vectors = {
+            name: self.dropout(self.features[name](rows, present[name])) for name, rows in features.items()
+        }
         fused = torch.stack([self.shortcuts[name](vector) for name, vector in vectors.items()]).sum(0)
         if self.product is None:
             return fused

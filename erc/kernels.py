@@ -43,7 +43,11 @@ class Linear(nn.Linear):
             weight = self.weight.detach().to(dtype)
             if _onednn_runs(device, dtype):
                 weight = torch.ops.mkldnn._reorder_linear_weight(weight, 256)
-            entry = _prepared[self] = (key, weight, None if self.bias is None else self.bias.detach().to(dtype))
+            entry = _prepared[self] = (
+                key,
+                weight,
+                None if self.bias is None else self.bias.detach().to(dtype),
+            )
         _, weight, bias = entry
         if weight.is_mkldnn:
             return torch.ops.mkldnn._linear_pointwise(input.to(dtype), weight, bias, "none", [], "")
@@ -60,7 +64,9 @@ def _onednn_runs(device: str, dtype: torch.dtype) -> bool:
         return False
     if not torch.backends.mkldnn.is_available():
         return False
-    return dtype == torch.float32 or (dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    return dtype == torch.float32 or (
+        dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
 
 
 def prepare(model: nn.Module) -> None:

@@ -85,7 +85,9 @@ class ErcModel(PreTrainedModel):
         model, report = super().from_pretrained(name, *args, **kwargs)
         for fault in ("missing", "mismatched", "unexpected"):
             if keys := sorted(key if isinstance(key, str) else key[0] for key in report[f"{fault}_keys"]):
-                raise ErcError(f"{name}: the weights do not fit the config: {len(keys)} {fault}, such as {keys[0]}")
+                raise ErcError(
+                    f"{name}: the weights do not fit the config: {len(keys)} {fault}, such as {keys[0]}"
+                )
         return (model, report) if wants_report else model
 
     def forward(
@@ -134,11 +136,20 @@ class ErcModel(PreTrainedModel):
             if teacher_forcing < 1:
                 forced = scored & (teacher_forcing > 0 and torch.rand_like(targets[:, 0]) < teacher_forcing)
             states, logits = run_windows(
-                self.dialogue, self.config, vectors, speakers, _rows(turn_counts), conversations, forced, targets
+                self.dialogue,
+                self.config,
+                vectors,
+                speakers,
+                _rows(turn_counts),
+                conversations,
+                forced,
+                targets,
             )
             loss = self._loss(states, logits, labels, votes, scored, generation_loss) if supervised else None
             probabilities, agreement = (None, None) if self.training else self.calibration(logits)
-        return ErcOutput(loss=loss, logits=logits, probabilities=probabilities, agreement=agreement, states=states)
+        return ErcOutput(
+            loss=loss, logits=logits, probabilities=probabilities, agreement=agreement, states=states
+        )
 
     def encode_text(
         self,
@@ -160,7 +171,9 @@ class ErcModel(PreTrainedModel):
         """[turns, layers, width]."""
         return self.audio(_split(input_values, audio_lengths, "input_values and audio_lengths"))
 
-    def _labels_and_votes(self, labels: Tensor | None, votes: Tensor | None, like: Tensor) -> tuple[Tensor, Tensor]:
+    def _labels_and_votes(
+        self, labels: Tensor | None, votes: Tensor | None, like: Tensor
+    ) -> tuple[Tensor, Tensor]:
         if labels is None and votes is not None:
             most, leader = votes.max(-1)
             alone = (votes == most[:, None]).sum(-1) == 1
@@ -172,12 +185,20 @@ class ErcModel(PreTrainedModel):
         return labels, votes
 
     def _loss(
-        self, states: Tensor, logits: Tensor, labels: Tensor, votes: Tensor, scored: Tensor, generation: Tensor | None
+        self,
+        states: Tensor,
+        logits: Tensor,
+        labels: Tensor,
+        votes: Tensor,
+        scored: Tensor,
+        generation: Tensor | None,
     ) -> Tensor:
         """(1 − α − β) × the emotion loss + α × contrast + β × generation, as a mean over scored turns."""
         config = self.config
         per_turn = emotion_loss(config, logits[scored], labels[scored], votes[scored])
-        loss = (1 - config.contrast_weight - config.generation_weight) * per_turn.sum() / max(1, len(per_turn))
+        loss = (
+            (1 - config.contrast_weight - config.generation_weight) * per_turn.sum() / max(1, len(per_turn))
+        )
         if config.contrast_weight:
             agreed = labels != NO_LABEL
             contrast = contrastive_loss(states[agreed], labels[agreed], config.contrast_temperature)

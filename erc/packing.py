@@ -73,7 +73,9 @@ class Layout:
 
     def _with_cached(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
         pairs = []
-        for cache, k, v in zip(self.caches, key.split(self.lengths, 2), value.split(self.lengths, 2), strict=True):
+        for cache, k, v in zip(
+            self.caches, key.split(self.lengths, 2), value.split(self.lengths, 2), strict=True
+        ):
             if cache is not None:
                 old_k, old_v = cache.get(self.layer, (k[:, :, :0], v[:, :, :0]))
                 k, v = cache[self.layer] = torch.cat([old_k, k], 2), torch.cat([old_v, v], 2)
@@ -120,4 +122,6 @@ def weighted_mean(rows: Tensor, weights: Sequence[int], turns: Sequence[int], co
     index = torch.tensor(turns, device=rows.device)
     weight = rows.new_tensor(weights)
     share = weight / rows.new_zeros(count).index_add(0, index, weight)[index]
-    return rows.new_zeros(count, *rows.shape[1:]).index_add(0, index, rows * share.view(-1, *[1] * (rows.ndim - 1)))
+    return rows.new_zeros(count, *rows.shape[1:]).index_add(
+        0, index, rows * share.view(-1, *[1] * (rows.ndim - 1))
+    )

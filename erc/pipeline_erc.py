@@ -63,7 +63,9 @@ class ErcPipeline(Pipeline):
     def _predict(self, dialogues: Iterable[Any]) -> Iterator[list[Prediction]]:
         finished: list[Prediction] = []
         for parts, inputs in ahead(
-            lambda parts: self.preprocess([part.dialogue for part in parts], [part.conversation for part in parts]),
+            lambda parts: self.preprocess(
+                [part.dialogue for part in parts], [part.conversation for part in parts]
+            ),
             batches(enumerate(dialogues), self.model.config, self.processor.reads_audio),
         ):
             results = iter(self.postprocess(self._forward(inputs)))

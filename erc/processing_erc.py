@@ -43,7 +43,9 @@ class ErcProcessor(ProcessorMixin):
                 with located(place(dialogue, turn, index)):
                     check_turn(turn)
                     if self.reads_audio and "audio" in modalities:
-                        clips.append(np.zeros(0, np.float32) if turn.get("audio") is None else read_clip(turn))
+                        clips.append(
+                            np.zeros(0, np.float32) if turn.get("audio") is None else read_clip(turn)
+                        )
                 turns.append(turn)
         conversations = conversations or [Conversation() for _ in dialogues]
         speakers = [
@@ -51,7 +53,10 @@ class ErcProcessor(ProcessorMixin):
             for dialogue, conversation in zip(dialogues, conversations, strict=True)
             for turn in dialogue["turns"]
         ]
-        inputs = {"speakers": _numbers(speakers), "turn_counts": _numbers([len(d["turns"]) for d in dialogues])}
+        inputs = {
+            "speakers": _numbers(speakers),
+            "turn_counts": _numbers([len(d["turns"]) for d in dialogues]),
+        }
         if self.tokenizer is not None and "text" in modalities:
             tokens = self._tokens(turns, speakers)
             inputs["input_ids"] = _numbers([token for ids in tokens for token in ids])
@@ -65,7 +70,10 @@ class ErcProcessor(ProcessorMixin):
         """Each turn's tokens and a separator; nothing for a turn that will be judged by its audio alone."""
         if not turns or self.tokenizer is None:
             return []
-        texts = [self._prefix(turn, number) + (turn.get("text") or "").strip() for turn, number in zip(turns, speakers, strict=True)]
+        texts = [
+            self._prefix(turn, number) + (turn.get("text") or "").strip()
+            for turn, number in zip(turns, speakers, strict=True)
+        ]
         encoded = self.tokenizer(texts, add_special_tokens=False, split_special_tokens=True)["input_ids"]
         separator = self.tokenizer.sep_token_id
         return [
@@ -103,7 +111,9 @@ class ErcProcessor(ProcessorMixin):
     def from_pretrained(cls, name: Any, **kwargs: Any) -> "ErcProcessor":
         options = {key: kwargs[key] for key in _HUB_OPTIONS if kwargs.get(key) is not None}
         settings, _ = cls.get_processor_dict(name, **options)
-        tokenizer = PreTrainedTokenizerFast.from_pretrained(name, **options) if settings["reads_text"] else None
+        tokenizer = (
+            PreTrainedTokenizerFast.from_pretrained(name, **options) if settings["reads_text"] else None
+        )
         return cls(tokenizer, settings["reads_audio"], settings["speaker_prefix"])
 
 

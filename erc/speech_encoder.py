@@ -29,7 +29,9 @@ class SpeechEncoder(nn.Module):
         super().__init__()
         self.kind: str = config.audio_config.model_type
         if self.kind not in SPEECH_MODELS:
-            raise ErcError(f"a {self.kind} model cannot be the audio encoder: choose from {', '.join(SPEECH_MODELS)}")
+            raise ErcError(
+                f"a {self.kind} model cannot be the audio encoder: choose from {', '.join(SPEECH_MODELS)}"
+            )
         backbone = backbone or AutoModel.from_config(config.audio_config)
         self.backbone = backbone.encoder if self.kind == "whisper" else backbone
         if self.kind != "wavlm":

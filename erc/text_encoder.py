@@ -54,7 +54,11 @@ class TextEncoder(nn.Module):
         self.roles = nn.Embedding(ROLES, positions.embedding_dim) if self.in_context else None
 
     def forward(
-        self, tokens: list[list[int]], speakers: list[int], rows: list[range], conversations: list[Conversation]
+        self,
+        tokens: list[list[int]],
+        speakers: list[int],
+        rows: list[range],
+        conversations: list[Conversation],
     ) -> Tensor:
         """[turns, width] for the turns' `tokens`, of which `rows` belong to each conversation."""
         sequences = []
@@ -78,7 +82,9 @@ class TextEncoder(nn.Module):
     def _sequences(self, pieces: list[TextPiece], conversation: Conversation) -> list[_Sequence]:
         if not self.in_context:
             return [self._sequence(Window([piece], 0), None) for piece in pieces]
-        windows = fill_windows(conversation.text, pieces, self.limit, self.limit // 4, lambda p: len(p.tokens))
+        windows = fill_windows(
+            conversation.text, pieces, self.limit, self.limit // 4, lambda p: len(p.tokens)
+        )
         sequences = []
         for window in windows:
             if conversation.text_cache is not None and not window.continued:
@@ -97,7 +103,9 @@ class TextEncoder(nn.Module):
             roles += [role_of.setdefault(piece.speaker, min(len(role_of), ROLES - 1))] * len(piece.tokens)
         steps = torch.repeat_interleave(torch.tensor(lengths))
         cached = sum(lengths[: window.context]) if cache else 0
-        return _Sequence(tokens, roles, steps, cached, cache, window.items[window.context :], lengths[window.context :])
+        return _Sequence(
+            tokens, roles, steps, cached, cache, window.items[window.context :], lengths[window.context :]
+        )
 
     def _encode(self, pack: list[_Sequence]) -> Tensor:
         """The mean state of each scored piece."""
@@ -105,16 +113,21 @@ class TextEncoder(nn.Module):
         tokens = torch.tensor([[token for s in pack for token in s.tokens[s.cached :]]], device=device)
         embedded = self.backbone.get_input_embeddings()(tokens)
         if self.roles is not None:
-            embedded = embedded + self.roles(tokens.new_tensor([role for s in pack for role in s.roles[s.cached :]]))
+            embedded = embedded + self.roles(
+                tokens.new_tensor([role for s in pack for role in s.roles[s.cached :]])
+            )
         positions = torch.cat([torch.arange(s.cached, len(s.tokens)) for s in pack]) + self.first_position
         states = self.backbone(
             inputs_embeds=embedded,
             position_ids=positions[None].to(device),
             attention_mask=embedded.new_zeros(1, 1, 1, 1),  # four axes: no mask is built, `layout` decides
-            layout=Layout([s.steps[s.cached :] for s in pack], [s.steps for s in pack], device, [s.cache for s in pack]),
+            layout=Layout(
+                [s.steps[s.cached :] for s in pack], [s.steps for s in pack], device, [s.cache for s in pack]
+            ),
         ).last_hidden_state[0]
         scored = [
-            part[-sum(s.scored_lengths) :] for s, part in zip(pack, states.split([len(s) for s in pack]), strict=True)
+            part[-sum(s.scored_lengths) :]
+            for s, part in zip(pack, states.split([len(s) for s in pack]), strict=True)
         ]
         lengths = [length for s in pack for length in s.scored_lengths]
         pieces = torch.repeat_interleave(torch.tensor(lengths)).tolist()

@@ -52,7 +52,11 @@ def place(dialogue: Dialogue, turn: Any, index: int) -> str:
     if source and isinstance(turn, Mapping) and turn.get("row") is not None:
         return f"{source}, row {turn['row']}"
     name = dialogue.get("dialogue_id")
-    parts = [source, None if name is None else f"dialogue {name}", f"turn {dialogue.get('offset', 0) + index + 1}"]
+    parts = [
+        source,
+        None if name is None else f"dialogue {name}",
+        f"turn {dialogue.get('offset', 0) + index + 1}",
+    ]
     return ", ".join(str(part) for part in parts if part)
 
 

@@ -12,7 +12,9 @@ def private_caches(tmp_path_factory):
     import datasets
 
     folder = tmp_path_factory.mktemp("caches")
-    os.environ.update(ERC_CACHE=str(folder / "erc"), HF_DATASETS_CACHE=str(folder / "datasets"), OMP_NUM_THREADS="1")
+    os.environ.update(
+        ERC_CACHE=str(folder / "erc"), HF_DATASETS_CACHE=str(folder / "datasets"), OMP_NUM_THREADS="1"
+    )
     datasets.config.HF_DATASETS_CACHE = folder / "datasets"
 
 

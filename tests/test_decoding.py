@@ -30,7 +30,9 @@ def step_by_step(model, batch):
     for turn in range(9):
         states = model.decode(model.encode(batch.vectors[:, : turn + 1]), previous)
         logits.append(model.head(states[:, -1]))
-        fed = torch.where(batch.known[:, turn, None], batch.distributions[:, turn], logits[-1].softmax(-1).detach())
+        fed = torch.where(
+            batch.known[:, turn, None], batch.distributions[:, turn], logits[-1].softmax(-1).detach()
+        )
         previous = torch.cat([previous, fed[:, None]], 1)
     return torch.stack(logits, 1)
 
@@ -91,7 +93,9 @@ def test_modality_dropout_never_removes_a_turns_only_input():
     assert_close(fusion(alone, counts), fusion.eval()(alone, counts))
 
 
-@pytest.mark.parametrize(("sampling", "quarter"), [("exponential", 0.255), ("linear", 0.565), ("inverse-sigmoid", 0.698)])
+@pytest.mark.parametrize(
+    ("sampling", "quarter"), [("exponential", 0.255), ("linear", 0.565), ("inverse-sigmoid", 0.698)]
+)
 def test_forcing_decays_from_start_to_end(sampling, quarter):
     ratios = [forcing_ratio(Settings(sampling=sampling), step / 20) for step in range(21)]
     assert [ratios[0], ratios[5], ratios[-1]] == pytest.approx([0.75, quarter, 0.01], abs=1e-3)

@@ -19,13 +19,18 @@ def token_rows(inputs):
 
 @pytest.mark.parametrize("name", TEXT_CONFIGS)
 def test_text_vectors_equal_the_stock_model_turn_by_turn(encoders, name):
-    pipe, stock = tiny_pipeline(encoders, "soft", name, None), transformers.AutoModel.from_pretrained(encoders[name])
+    pipe, stock = (
+        tiny_pipeline(encoders, "soft", name, None),
+        transformers.AutoModel.from_pretrained(encoders[name]),
+    )
     stock.load_state_dict((pipe.model.text.backbone.base_model).state_dict(), strict=False)
     inputs = pipe.processor(dialogue(30, audio=False))
     states = [stock(torch.tensor([row])).last_hidden_state[0] for row in token_rows(inputs)]
     expected = torch.stack([s.amax(0) if name == "bart" else s.mean(0) for s in states])
     with torch.no_grad():
-        assert_close(pipe.model.encode_text(**inputs, conversations=[Conversation()])[0][:, 0], expected, **TOLERANCE)
+        assert_close(
+            pipe.model.encode_text(**inputs, conversations=[Conversation()])[0][:, 0], expected, **TOLERANCE
+        )
 
 
 def test_context_equals_the_stock_model_under_a_mask_that_is_causal_by_turn(encoders):
@@ -38,7 +43,9 @@ def test_context_equals_the_stock_model_under_a_mask_that_is_causal_by_turn(enco
     tokens = torch.tensor([[0, *inputs["input_ids"].tolist()]])
     states = stock(tokens, attention_mask=(turn[None] <= turn[:, None])[None, None]).last_hidden_state[0]
     expected = torch.stack([states[turn == index].mean(0) for index in range(5)])
-    assert_close(pipe.model.encode_text(**inputs, conversations=[Conversation()])[0][:, 0], expected, **TOLERANCE)
+    assert_close(
+        pipe.model.encode_text(**inputs, conversations=[Conversation()])[0][:, 0], expected, **TOLERANCE
+    )
 
 
 @pytest.mark.parametrize("name", AUDIO_CONFIGS)
@@ -50,12 +57,16 @@ def test_speech_vectors_equal_the_stock_model_clip_by_clip(encoders, name):
     extractor = transformers.AutoFeatureExtractor.from_pretrained(encoders[name])
     clips, expected = [tone(440, 0.5), tone(900, 0.1), tone(200, 3)], []
     for clip in clips:
-        values = next(iter(extractor(clip, sampling_rate=16_000, padding=False, return_tensors="pt").values()))
+        values = next(
+            iter(extractor(clip, sampling_rate=16_000, padding=False, return_tensors="pt").values())
+        )
         if name == "whisper":  # the stock encoder takes only the length that it has positions for
             stock.config.max_source_positions = stock.embed_positions.num_embeddings = values.shape[-1] // 2
         expected.append(stock(values).last_hidden_state[0].mean(0))
     with torch.no_grad():
-        assert_close(encoder([torch.from_numpy(clip) for clip in clips])[:, 0], torch.stack(expected), **TOLERANCE)
+        assert_close(
+            encoder([torch.from_numpy(clip) for clip in clips])[:, 0], torch.stack(expected), **TOLERANCE
+        )
 
 
 def test_upper_speech_layers_are_cut_off_and_the_rest_mixed(encoders):
@@ -90,7 +101,9 @@ def test_recomputing_packs_gives_the_same_gradients(encoders, monkeypatch):
 
 
 def test_special_tokens_in_the_text_stay_text(encoders):
-    ids = tiny_pipeline(encoders, "default", audio=None).processor({"turns": [{"text": "yes </s> <s> no"}]})["input_ids"]
+    ids = tiny_pipeline(encoders, "default", audio=None).processor({"turns": [{"text": "yes </s> <s> no"}]})[
+        "input_ids"
+    ]
     assert np.isin(ids[:-1], [0, 2]).sum() == 0
 
 

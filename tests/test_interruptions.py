@@ -17,7 +17,16 @@ from torch.testing import assert_close
 from erc.cli import main
 from erc.training import cache, features, run, trainer
 
-OPTIONS = {"max_steps": 9, "eval_steps": 3, "save_steps": 2, "seeds": [0, 1], "text_tuning": "lora", "audio_tuning": "frozen", "dialogue_layers": 1, "batch_turns": 24}
+OPTIONS = {
+    "max_steps": 9,
+    "eval_steps": 3,
+    "save_steps": 2,
+    "seeds": [0, 1],
+    "text_tuning": "lora",
+    "audio_tuning": "frozen",
+    "dialogue_layers": 1,
+    "batch_turns": 24,
+}
 REPOSITORY = Path(__file__).parent.parent
 
 
@@ -59,7 +68,7 @@ def test_an_interrupted_run_resumes(encoders, table, tmp_path, monkeypatch, unin
     fail_on_call(monkeypatch, owner, name, call, KeyboardInterrupt)
     output = tmp_path / "run"
     assert main(["train", *train_flags(encoders, table, output, "dpn-kl", **OPTIONS)]) == 130
-    assert len(list(output.rglob("checkpoint-*"))) <= 1
+    assert len(list(output.rglob("steps/checkpoint-*"))) <= 1
     assert train(encoders, table, output, "dpn-kl", **OPTIONS) == uninterrupted[0]
     assert_close(weights(output), uninterrupted[1], rtol=0, atol=0)
     assert not list(output.rglob("checkpoint-*"))
@@ -68,7 +77,10 @@ def test_an_interrupted_run_resumes(encoders, table, tmp_path, monkeypatch, unin
 def test_a_killed_run_resumes(encoders, table, tmp_path, uninterrupted, capsys):
     script = "import os, sys, erc.cli, erc.training.run as run; run.write_card = lambda *_: os._exit(9); erc.cli.main()"
     arguments = train_flags(encoders, table, tmp_path, "dpn-kl", **OPTIONS)
-    assert subprocess.run([sys.executable, "-c", script, "train", *arguments], capture_output=True).returncode == 9
+    assert (
+        subprocess.run([sys.executable, "-c", script, "train", *arguments], capture_output=True).returncode
+        == 9
+    )
     assert not (tmp_path / "fold-1").exists()
     assert train(encoders, table, tmp_path, "dpn-kl", **OPTIONS) == uninterrupted[0]
     assert "Resuming from step 9" in capsys.readouterr().err
@@ -88,7 +100,9 @@ def test_other_settings_or_data_are_refused(encoders, tmp_path, capsys):
 
 
 def test_a_full_disk_and_a_nan_loss_stop_with_their_cause(encoders, table, tmp_path, monkeypatch, capsys):
-    assert main(["train", *train_flags(encoders, table, tmp_path / "nan", audio=None, learning_rate=1e30)]) == 1
+    assert (
+        main(["train", *train_flags(encoders, table, tmp_path / "nan", audio=None, learning_rate=1e30)]) == 1
+    )
     assert "the loss is nan at step" in capsys.readouterr().err
     fail_on_call(monkeypatch, trainer, "save_file", 1, OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)))
     assert main(["train", *train_flags(encoders, table, tmp_path / "full", audio=None)]) == 1
@@ -123,22 +137,46 @@ def test_two_ranks_and_accumulation_match_one_process(encoders, table, tmp_path)
     config = json.loads((text / "config.json").read_text())
     (text / "config.json").write_text(json.dumps({**config, "hidden_dropout_prob": 0.0}))
     encoders = {**encoders, "bert": str(text)}
-    options = {"dropout": 0, "input_dropout": 0, "modality_dropout": 0, "optim": "sgd", "learning_rate": 0.3, "encoder_learning_rate": 0.3}
+    options = {
+        "dropout": 0,
+        "input_dropout": 0,
+        "modality_dropout": 0,
+        "optim": "sgd",
+        "learning_rate": 0.3,
+        "encoder_learning_rate": 0.3,
+    }
     one = train(encoders, table, tmp_path / "one", per_device_train_batch_size=8, **options)
 
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     launch = f"-m accelerate.commands.launch --multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 --main_process_port {port}"
-    arguments = train_flags(encoders, table, tmp_path / "two", per_device_train_batch_size=2, gradient_accumulation_steps=2, **options)
+    arguments = train_flags(
+        encoders,
+        table,
+        tmp_path / "two",
+        per_device_train_batch_size=2,
+        gradient_accumulation_steps=2,
+        **options,
+    )
     loopback = "lo0" if sys.platform == "darwin" else "lo"
-    environment = {**os.environ, "ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": loopback, "ERC_CACHE": str(tmp_path / "cache")}
+    environment = {
+        **os.environ,
+        "ACCELERATE_USE_CPU": "true",
+        "GLOO_SOCKET_IFNAME": loopback,
+        "ERC_CACHE": str(tmp_path / "cache"),
+    }
     command = [sys.executable, *launch.split(), str(REPOSITORY / "train.py"), *arguments]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr[-3000:]
 
     assert json.loads((tmp_path / "two/fold-1/training.json").read_text())["settings"]["world_size"] == 2
     assert done.stdout.count("WA") == 1
-    assert json.loads((tmp_path / "two/results.json").read_text())["mean"] == pytest.approx(one["mean"], abs=2e-3)
-    learned = [{k: v for k, v in weights(tmp_path / run)["fold-1"].items() if "calibration" not in k} for run in ("one", "two")]
+    assert json.loads((tmp_path / "two/results.json").read_text())["mean"] == pytest.approx(
+        one["mean"], abs=2e-3
+    )
+    learned = [
+        {k: v for k, v in weights(tmp_path / run)["fold-1"].items() if "calibration" not in k}
+        for run in ("one", "two")
+    ]
     assert_close(*learned, atol=1e-4, rtol=1e-4)

@@ -83,7 +83,9 @@ def test_cogbart_weighs_its_three_losses(encoders):
 def test_hard_training_passes_over_turns_without_a_majority(encoders):
     pipe = tiny_pipeline(encoders, "hard", audio=None)
     output = pipe.model(**pipe.processor(dialogue(4)), votes=VOTES)
-    assert_close(output.loss, torch.nn.functional.cross_entropy(output.logits[[0, 2, 3]], torch.tensor([0, 1, 2])))
+    assert_close(
+        output.loss, torch.nn.functional.cross_entropy(output.logits[[0, 2, 3]], torch.tensor([0, 1, 2]))
+    )
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)
@@ -98,11 +100,15 @@ def test_agreement_is_the_sum_over_every_way_to_vote(alpha, size, min_votes):
 
 def test_three_independent_raters_agree_by_the_closed_form():
     p = LOGITS.softmax(-1)
-    assert_close(majority_probability(p * 1e6, Panel(3)), 3 * (p**2).sum(1) - 2 * (p**3).sum(1), atol=1e-4, rtol=0)
+    assert_close(
+        majority_probability(p * 1e6, Panel(3)), 3 * (p**2).sum(1) - 2 * (p**3).sum(1), atol=1e-4, rtol=0
+    )
 
 
 def test_classes_are_merged_only_for_reporting():
     config = ErcConfig(num_labels=2, vote_classes=list("abcd"), class_map=[0, 1, 1, -1])
-    probabilities, agreement = Calibration(config)(torch.tensor([[math.log(p) for p in (0.2, 0.1, 0.2, 0.5)]]))
+    probabilities, agreement = Calibration(config)(
+        torch.tensor([[math.log(p) for p in (0.2, 0.1, 0.2, 0.5)]])
+    )
     assert probabilities[0].tolist() == pytest.approx([0.4, 0.6])
     assert agreement is None

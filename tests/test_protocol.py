@@ -89,7 +89,9 @@ def test_a_refused_turn_leaves_the_stream_as_it_was(pipe):
 
 def test_no_turn_is_scored_beyond_the_window(pipe):
     widths = []
-    hook = pipe.model.dialogue.register_forward_pre_hook(lambda _, args: widths.append(args[0].vectors.shape[1]))
+    hook = pipe.model.dialogue.register_forward_pre_hook(
+        lambda _, args: widths.append(args[0].vectors.shape[1])
+    )
     assert len(pipe(dialogue(40))) == 40
     hook.remove()
     assert max(widths) == pipe.model.config.window

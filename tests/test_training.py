@@ -34,20 +34,28 @@ def assert_the_checkpoint_gives_the_saved_predictions(fold, dialogues):
 def test_five_folds_of_iemocap_with_audio(encoders, iemocap, tmp_path, capsys, monkeypatch):
     fitted, fit = [], fitting.fit
     monkeypatch.setattr(fitting, "fit", lambda job, *rest: fitted.append(job) or fit(job, *rest))
-    results = train(encoders, iemocap, tmp_path / "a", "dpn-kl", corpus="iemocap", stage_epochs=1, max_steps=2)
+    results = train(
+        encoders, iemocap, tmp_path / "a", "dpn-kl", corpus="iemocap", stage_epochs=1, max_steps=2
+    )
 
     assert [fold["fold"] for fold in results["folds"]] == [1, 2, 3, 4, 5]
     assert results["labels"] == ["neutral", "happy", "sad", "angry", "others"]
-    assert {"wa", "ua", "wa_4", "ua_4", "aupr_maxp", "aupr_entropy", "aupr_agreement", "kl", "ece"} <= set(results["std"])
+    assert {"wa", "ua", "wa_4", "ua_4", "aupr_maxp", "aupr_entropy", "aupr_agreement", "kl", "ece"} <= set(
+        results["std"]
+    )
     assert results["mean"]["kl"] == pytest.approx(np.mean([fold["kl"] for fold in results["folds"]]))
     assert set(results["folds"][0]["subsets"]) == {"improvised", "scripted"}
     assert "±" in capsys.readouterr().out
-    assert_the_checkpoint_gives_the_saved_predictions(tmp_path / "a/fold-3", erc.load_corpus("iemocap", iemocap)["session3"])
+    assert_the_checkpoint_gives_the_saved_predictions(
+        tmp_path / "a/fold-3", erc.load_corpus("iemocap", iemocap)["session3"]
+    )
 
     assert len(fitted) == 5  # one utterance-level stage a fold, which never meets the test session
     for stage in fitted:
         names = [stage.dialogues[n]["dialogue_id"] for n in stage.fold.train + stage.fold.validation]
-        assert len(set(names)) == 12 and not any(name.startswith(f"Ses0{stage.fold.number}") for name in names)
+        assert len(set(names)) == 12 and not any(
+            name.startswith(f"Ses0{stage.fold.number}") for name in names
+        )
     name = "audio.backbone.encoder.layers.0.attention.q_proj.weight"
     first, second = (load_file(tmp_path / f"a/fold-{n}/model.safetensors")[name] for n in (1, 2))
     assert not torch.equal(first, second)
@@ -69,7 +77,9 @@ def test_five_folds_of_iemocap_with_audio(encoders, iemocap, tmp_path, capsys, m
 def test_iemocaps_tasks(encoders, iemocap, tmp_path, capsys, recipe, text, audio, options, labels):
     results = train(encoders, iemocap, tmp_path, recipe, text, audio, corpus="iemocap", folds=5, **options)
     assert len(results["labels"]) == labels
-    assert len(erc.load(tmp_path / "fold-5").model.config.vote_classes) == (10 if recipe == "default" else labels)
+    assert len(erc.load(tmp_path / "fold-5").model.config.vote_classes) == (
+        10 if recipe == "default" else labels
+    )
     assert (len(saved_predictions(tmp_path / "fold-5")) < 24) == ("drop_unscored" in options)
     capsys.readouterr()
     arguments = ["--model", str(tmp_path / "fold-5"), "--corpus", "iemocap", "--data_dir", str(iemocap)]
@@ -80,10 +90,22 @@ def test_iemocaps_tasks(encoders, iemocap, tmp_path, capsys, recipe, text, audio
 
 
 def test_a_fused_model_learns_what_neither_modality_shows(encoders, table, tmp_path):
-    options = {"audio_tuning": "frozen", "max_steps": 100, "learning_rate": 5e-3, "dialogue_layers": 1, "input_dropout": 0, "window": 4, "batch_turns": 64}
+    options = {
+        "audio_tuning": "frozen",
+        "max_steps": 100,
+        "learning_rate": 5e-3,
+        "dialogue_layers": 1,
+        "input_dropout": 0,
+        "window": 4,
+        "batch_turns": 64,
+    }
     accuracy = {
         name: train(encoders, table, tmp_path / name, "soft", text, audio, **options)["mean"]["wa"]
-        for name, text, audio in [("both", "bert", "wav2vec2"), ("text", "bert", None), ("audio", None, "wav2vec2")]
+        for name, text, audio in [
+            ("both", "bert", "wav2vec2"),
+            ("text", "bert", None),
+            ("audio", None, "wav2vec2"),
+        ]
     }
     assert accuracy["both"] > 0.9
     assert max(accuracy["text"], accuracy["audio"]) < 0.72
@@ -91,21 +113,44 @@ def test_a_fused_model_learns_what_neither_modality_shows(encoders, table, tmp_p
 
 @pytest.mark.parametrize(
     ("text", "audio", "tuning"),
-    [("roberta", "whisper", "lora"), ("distilbert", "wavlm", "lora"), ("bert", "hubert", "full"), ("bart", "wav2vec2", "frozen")],
+    [
+        ("roberta", "whisper", "lora"),
+        ("distilbert", "wavlm", "lora"),
+        ("bert", "hubert", "full"),
+        ("bart", "wav2vec2", "frozen"),
+    ],
 )
 def test_each_way_of_tuning_ends_in_an_ordinary_checkpoint(encoders, table, tmp_path, text, audio, tuning):
-    train(encoders, table, tmp_path, "default", text, audio, text_tuning=tuning, audio_tuning=tuning, alpha=0.1)
-    assert_the_checkpoint_gives_the_saved_predictions(tmp_path / "fold-1", erc.load_corpus("table", table)["test"])
+    train(
+        encoders, table, tmp_path, "default", text, audio, text_tuning=tuning, audio_tuning=tuning, alpha=0.1
+    )
+    assert_the_checkpoint_gives_the_saved_predictions(
+        tmp_path / "fold-1", erc.load_corpus("table", table)["test"]
+    )
     model = erc.load(tmp_path / "fold-1").model
     for name, encoder in ((text, model.text), (audio, model.audio)):
-        before, after = load_file(f"{encoders[name]}/model.safetensors"), encoder.backbone.base_model.state_dict()
+        before, after = (
+            load_file(f"{encoders[name]}/model.safetensors"),
+            encoder.backbone.base_model.state_dict(),
+        )
         prefix = "encoder." * (name == "whisper")
-        changed = any(not torch.equal(before[prefix + key], after[key]) for key in after if prefix + key in before)
+        changed = any(
+            not torch.equal(before[prefix + key], after[key]) for key in after if prefix + key in before
+        )
         assert changed == (tuning != "frozen")
     assert model.calibration.log_scale != 0
 
 
-@pytest.mark.parametrize("ablation", [{"beta": 0}, {"alpha": 0}, {"speaker_prefix": "none"}, {"dialogue_layers": 0}, {"two_sided": True, "speaker_prefix": "name"}])
+@pytest.mark.parametrize(
+    "ablation",
+    [
+        {"beta": 0},
+        {"alpha": 0},
+        {"speaker_prefix": "none"},
+        {"dialogue_layers": 0},
+        {"two_sided": True, "speaker_prefix": "name"},
+    ],
+)
 def test_cogbarts_ablations_and_options_are_recorded(encoders, table, tmp_path, ablation):
     results = train(encoders, table, tmp_path, "cogbart", "bart", None, max_steps=2, **ablation)
     assert ablation.items() <= json.loads((tmp_path / "fold-1/training.json").read_text())["settings"].items()
@@ -114,7 +159,16 @@ def test_cogbarts_ablations_and_options_are_recorded(encoders, table, tmp_path, 
 
 
 def test_training_in_bfloat16(encoders, table, tmp_path):
-    assert main(["train", *train_flags(encoders, table, tmp_path, "dpn-kl", audio_tuning="full", text_tuning="lora"), "--bf16"]) == 0
+    assert (
+        main(
+            [
+                "train",
+                *train_flags(encoders, table, tmp_path, "dpn-kl", audio_tuning="full", text_tuning="lora"),
+                "--bf16",
+            ]
+        )
+        == 0
+    )
     assert json.loads((tmp_path / "fold-1/training.json").read_text())["settings"]["bf16"]
     assert {w.dtype for w in load_file(tmp_path / "fold-1/model.safetensors").values()} == {torch.float32}
 
@@ -128,8 +182,20 @@ def test_seeds_give_a_deviation_and_can_be_separate_jobs(encoders, table, tmp_pa
 
 def test_the_best_step_on_validation_is_kept(encoders, table, tmp_path, monkeypatch):
     seen, evaluate = [], fitting.ErcTrainer.evaluate
-    monkeypatch.setattr(fitting.ErcTrainer, "evaluate", lambda *a, **k: seen.append(evaluate(*a, **k)) or seen[-1])
-    results = train(encoders, table, tmp_path, "soft", audio=None, max_steps=13, eval_steps=2, learning_rate=0.1, lr_scheduler_type="constant")
+    monkeypatch.setattr(
+        fitting.ErcTrainer, "evaluate", lambda *a, **k: seen.append(evaluate(*a, **k)) or seen[-1]
+    )
+    results = train(
+        encoders,
+        table,
+        tmp_path,
+        "soft",
+        audio=None,
+        max_steps=13,
+        eval_steps=2,
+        learning_rate=0.1,
+        lr_scheduler_type="constant",
+    )
     divergences = [metrics["eval_kl"] for metrics in seen]
     assert len(divergences) == 7 and min(divergences) < divergences[-1]
     assert results["folds"][0]["validation"]["kl"] == pytest.approx(min(divergences), abs=1e-6)
@@ -137,8 +203,17 @@ def test_the_best_step_on_validation_is_kept(encoders, table, tmp_path, monkeypa
 
 def test_training_continues_from_a_checkpoint_with_new_labels(encoders, table, tmp_path, capsys):
     train(encoders, table, tmp_path / "old")
-    rows = [{**row, "audio": table.parent / row["audio"], "labels": row["text"]} for row in csv.DictReader(table.open())]
-    arguments = ["train", "--data_dir", str(write_rows(tmp_path / "new.csv", rows)), "--model", str(tmp_path / "old/fold-1")]
+    rows = [
+        {**row, "audio": table.parent / row["audio"], "labels": row["text"]}
+        for row in csv.DictReader(table.open())
+    ]
+    arguments = [
+        "train",
+        "--data_dir",
+        str(write_rows(tmp_path / "new.csv", rows)),
+        "--model",
+        str(tmp_path / "old/fold-1"),
+    ]
     arguments += ["--output_dir", str(tmp_path / "new"), "--max_steps", "1", "--learning_rate", "0"]
     assert main([*arguments, "--hidden_size", "32"]) == 1
     assert "--hidden_size cannot be changed" in capsys.readouterr().err
@@ -153,7 +228,9 @@ def test_subsequences_depend_on_the_seed_alone_and_schedules_on_the_corpus(table
     corpus = read_corpus("table", table)
     dialogues = Dialogues(corpus, training_task(corpus, None, True))
     numbers = make_folds(dialogues, None, None, None)[0].train
-    first, again, other = ([Segments(dialogues, numbers, 6, True, seed).span(i) for i in range(60)] for seed in (0, 0, 1))
+    first, again, other = (
+        [Segments(dialogues, numbers, 6, True, seed).span(i) for i in range(60)] for seed in (0, 0, 1)
+    )
     assert first == again != other
     assert {stop - start for _, start, stop in first} == {3, 4, 5, 6}
     assert len({start for _, start, _ in first}) > 3

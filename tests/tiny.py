@@ -17,14 +17,34 @@ from erc.training.recipes import recipe_settings
 from erc.training.tasks import Classes, Task
 from erc.votes import Panel
 
-WORDS = "yes no good bad great awful the bus left again we won sorry why A B C D : Ana Ben Cy".split()
+WORDS = ["yes", "no", "good", "bad", "great", "awful", "the", "bus", "left", "again", "we", "won", "sorry", "why", "A", "B", "C", "D", ":", "Ana", "Ben", "Cy"]
 LABELS = ("angry", "happy", "neutral")
 SMALL = {"hidden_size": 16, "feedforward_size": 16, "dialogue_heads": 2}
 
 _LAYERS = {"hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
-_TEXT = {**_LAYERS, "vocab_size": 32, "max_position_embeddings": 66, "pad_token_id": 1, "initializer_range": 0.2}
+_TEXT = {
+    **_LAYERS,
+    "vocab_size": 32,
+    "max_position_embeddings": 66,
+    "pad_token_id": 1,
+    "initializer_range": 0.2,
+}
 _SPEECH = {**_LAYERS, "conv_dim": [8] * 7, "num_conv_pos_embeddings": 8, "num_conv_pos_embedding_groups": 2}
-_SEQ2SEQ = {"d_model": 24, "encoder_layers": 2, "decoder_layers": 1, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32, "encoder_attention_heads": 2, "decoder_attention_heads": 2, "vocab_size": 32, "pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2, "decoder_start_token_id": 2, "init_std": 0.2}
+_SEQ2SEQ = {
+    "d_model": 24,
+    "encoder_layers": 2,
+    "decoder_layers": 1,
+    "encoder_ffn_dim": 32,
+    "decoder_ffn_dim": 32,
+    "encoder_attention_heads": 2,
+    "decoder_attention_heads": 2,
+    "vocab_size": 32,
+    "pad_token_id": 1,
+    "bos_token_id": 0,
+    "eos_token_id": 2,
+    "decoder_start_token_id": 2,
+    "init_std": 0.2,
+}
 TEXT_CONFIGS = {
     "bert": transformers.BertConfig(**_TEXT),
     "roberta": transformers.RobertaConfig(**_TEXT),
@@ -35,7 +55,9 @@ TEXT_CONFIGS = {
 }
 AUDIO_CONFIGS = {
     "wav2vec2": transformers.Wav2Vec2Config(**_SPEECH),
-    "wav2vec2-layer-norm": transformers.Wav2Vec2Config(**_SPEECH, feat_extract_norm="layer", do_stable_layer_norm=True),
+    "wav2vec2-layer-norm": transformers.Wav2Vec2Config(
+        **_SPEECH, feat_extract_norm="layer", do_stable_layer_norm=True
+    ),
     "hubert": transformers.HubertConfig(**_SPEECH),
     "wavlm": transformers.WavLMConfig(**_SPEECH),
     "whisper": transformers.WhisperConfig(**_SEQ2SEQ, begin_suppress_tokens=None),
@@ -50,9 +72,15 @@ def write_encoders(folder):
     for name, config in {**TEXT_CONFIGS, **AUDIO_CONFIGS}.items():
         transformers.AutoModel.from_config(config).save_pretrained(folder / name)
         if name in TEXT_CONFIGS:
-            transformers.PreTrainedTokenizerFast(tokenizer_object=words, **specials).save_pretrained(folder / name)
+            transformers.PreTrainedTokenizerFast(tokenizer_object=words, **specials).save_pretrained(
+                folder / name
+            )
         else:
-            kind = transformers.WhisperFeatureExtractor if name == "whisper" else transformers.Wav2Vec2FeatureExtractor
+            kind = (
+                transformers.WhisperFeatureExtractor
+                if name == "whisper"
+                else transformers.Wav2Vec2FeatureExtractor
+            )
             kind().save_pretrained(folder / name)
     return {path.name: str(path) for path in folder.iterdir()}
 
@@ -66,9 +94,13 @@ def tiny_settings(encoders, recipe, text="bert", audio="wav2vec2", **changes):
 def tiny_pipeline(encoders, recipe, text="bert", audio="wav2vec2", **changes):
     """An untrained model in which every weight, those that start at zero too, has an effect."""
     torch.manual_seed(0)
-    options = tiny_settings(encoders, recipe, text, audio, **{"window": 6, "text_context": 24 * (recipe == "default"), **changes})
+    options = tiny_settings(
+        encoders, recipe, text, audio, **{"window": 6, "text_context": 24 * (recipe == "default"), **changes}
+    )
     classes = Classes(LABELS, {name: index for index, name in enumerate(LABELS)})
-    model, processor = new_model(recipe_settings(recipe, **options), Task("table", classes, classes, Panel(3)))
+    model, processor = new_model(
+        recipe_settings(recipe, **options), Task("table", classes, classes, Panel(3))
+    )
     for parameter in model.parameters():
         if not parameter.any():
             parameter.data.normal_(0, 0.1)
@@ -85,7 +117,10 @@ def dialogue(length, seed=0, audio=True):
     chance = random.Random(seed)
     turns = []
     for _ in range(length):
-        turn = {"speaker": chance.choice(["Ana", "Ben", "Cy"]), "text": " ".join(chance.choices(WORDS[:14], k=chance.randint(1, 7)))}
+        turn = {
+            "speaker": chance.choice(["Ana", "Ben", "Cy"]),
+            "text": " ".join(chance.choices(WORDS[:14], k=chance.randint(1, 7))),
+        }
         clip = tone(chance.randint(100, 3000), chance.uniform(0.03, 0.2), seed=seed)
         turns.append({**turn, "audio": (clip, 16_000)} if audio else turn)
     return {"turns": turns}
@@ -130,7 +165,11 @@ def flags(**options):
     """Command-line flags from keyword arguments."""
     parts = []
     for name, value in options.items():
-        parts += [f"--{name}"] if value is True else [f"--{name}", *map(str, value if isinstance(value, list) else [value])]
+        parts += (
+            [f"--{name}"]
+            if value is True
+            else [f"--{name}", *map(str, value if isinstance(value, list) else [value])]
+        )
     return parts
 
 

@@ -52,7 +52,12 @@ def complain(problem: object) -> None:
 
 def _is_full_disk(error: BaseException | None) -> bool:
     """safetensors and torch report it with error types of their own."""
-    signs = (os.strerror(errno.ENOSPC), "Disk quota exceeded", "file write failed", "enforce fail at inline_container")
+    signs = (
+        os.strerror(errno.ENOSPC),
+        "Disk quota exceeded",
+        "file write failed",
+        "enforce fail at inline_container",
+    )
     while error is not None:
         if any(sign in str(error) for sign in signs):
             return True

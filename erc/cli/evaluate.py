@@ -17,10 +17,19 @@ from erc.reports.text import printable
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="erc evaluate", description="Score checkpoints on labelled data.")
     add_corpus_flags(parser)
-    add_model_flags(parser, nargs="+", default=["starter"], help="checkpoints (default: the starter model); several share the PR curves")
-    parser.add_argument("--split", help="test, validation, train, session1… or all (default: the checkpoint's test data)")
+    add_model_flags(
+        parser,
+        nargs="+",
+        default=["starter"],
+        help="checkpoints (default: the starter model); several share the PR curves",
+    )
+    parser.add_argument(
+        "--split", help="test, validation, train, session1… or all (default: the checkpoint's test data)"
+    )
     parser.add_argument("--json", action="store_true", help="print the scores as JSON, a line for each model")
-    parser.add_argument("--output_dir", type=Path, help="write the figures here, and the first model's scores and predictions")
+    parser.add_argument(
+        "--output_dir", type=Path, help="write the figures here, and the first model's scores and predictions"
+    )
     parser.add_argument("--dialogue", help="the id of the dialogue to draw (default: the first)")
     parser.add_argument("--tsne", action="store_true", help="also draw the t-SNE of the dialogue states")
     args = parser.parse_args(argv)
@@ -37,9 +46,13 @@ def main(argv: list[str]) -> int:
         pipeline, record = pipeline_from_flags(args, name), _training_record(name, args.revision)
         same_corpus = record.get("corpus", {}).get("name") == corpus.name
         if args.split is None and corpus.name == "iemocap" and not same_corpus:
-            raise ErcError(f"{name} is not a fold of IEMOCAP: say what to score with --split session5 or --split all")
+            raise ErcError(
+                f"{name} is not a fold of IEMOCAP: say what to score with --split session5 or --split all"
+            )
         split = args.split or (f"session{record['fold']}" if corpus.name == "iemocap" else "test")
-        outputs = systems[name] = evaluate(pipeline, corpus, split, same_corpus and record["settings"]["drop_unscored"])
+        outputs = systems[name] = evaluate(
+            pipeline, corpus, split, same_corpus and record["settings"]["drop_unscored"]
+        )
         scores = outputs.all_scores()
         if not scores:
             raise ErcError(f"no turn of the {split} split has a label")

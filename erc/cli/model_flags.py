@@ -9,9 +9,16 @@ if TYPE_CHECKING:
 
 def add_model_flags(parser: ArgumentParser, **model_options: Any) -> None:
     group = parser.add_argument_group("model")
-    group.add_argument("--model", **{"help": "a checkpoint folder or Hub id (default: the starter model)", **model_options})
+    group.add_argument(
+        "--model", **{"help": "a checkpoint folder or Hub id (default: the starter model)", **model_options}
+    )
     group.add_argument("--revision", help="a branch on the Hub, such as fold-2")
-    group.add_argument("--dtype", choices=("auto", "float32", "bfloat16"), default="auto", help="auto: bfloat16 where the hardware has it")
+    group.add_argument(
+        "--dtype",
+        choices=("auto", "float32", "bfloat16"),
+        default="auto",
+        help="auto: bfloat16 where the hardware has it",
+    )
     group.add_argument("--device", help="such as cpu, cuda:1 or mps (default: the fastest present)")
 
 

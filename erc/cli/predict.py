@@ -56,17 +56,26 @@ def main(argv: list[str]) -> int:
         from erc.loading.encoders import public_name
         from erc.reports.page import write_page
 
-        write_page(kept, args.report, model_name=public_name(args.model) if args.model else "erc starter model")
+        write_page(
+            kept, args.report, model_name=public_name(args.model) if args.model else "erc starter model"
+        )
         print(printable(f"Wrote {args.report}"), file=sys.stderr)
     return 1 if failures else 0
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="erc predict", description="Predict the emotions of each turn.")
-    parser.add_argument("files", nargs="*", metavar="FILE", help="a table, transcript, subtitle file, recording or folder; - is standard input")
+    parser.add_argument(
+        "files",
+        nargs="*",
+        metavar="FILE",
+        help="a table, transcript, subtitle file, recording or folder; - is standard input",
+    )
     parser.add_argument("--format", choices=WRITERS, help="default: table")
     parser.add_argument("--report", metavar="PAGE.html", help="also write a self-contained page")
-    parser.add_argument("--stream", action="store_true", help="answer each JSON line of standard input as it arrives")
+    parser.add_argument(
+        "--stream", action="store_true", help="answer each JSON line of standard input as it arrives"
+    )
     parser.add_argument("--audio", help="the recording that a timed transcript belongs to")
     parser.add_argument("--encoding", default="utf-8", help="of text files (default: %(default)s)")
     parser.add_argument("--asr_model", help="the Whisper model that transcribes recordings")
@@ -79,12 +88,16 @@ def _read(args: argparse.Namespace, failures: list[Exception]) -> Iterator[File]
     paths = []
     for name in args.files or ["-"]:
         try:
-            paths += find_files([name])
+            paths += find_files([name], encoding=args.encoding)
         except (ErcError, OSError) as error:
             _fail(error, failures)
     if args.audio and len(paths) > 1:
         raise ErcError(f"--audio belongs to one transcript, and there are {len(paths)}")
-    options = {name: getattr(args, name) for name in ("audio", "encoding", "asr_model", "language") if getattr(args, name)}
+    options = {
+        name: getattr(args, name)
+        for name in ("audio", "encoding", "asr_model", "language")
+        if getattr(args, name)
+    }
     for path in paths:
         try:
             yield read_conversations(path, **options)
@@ -96,7 +109,10 @@ def _predicted(pipeline: "ErcPipeline", files: list[File], failures: list[Except
     """The files' dialogues with their predictions. If one file fails, the others are tried without it."""
     dialogues = [dialogue for file in files for dialogue in file]
     try:
-        return [{**dialogue, "turns": turns} for dialogue, turns in zip(dialogues, pipeline(dialogues), strict=True)]
+        return [
+            {**dialogue, "turns": turns}
+            for dialogue, turns in zip(dialogues, pipeline(dialogues), strict=True)
+        ]
     except ErcError as error:
         if len(files) > 1:
             return [dialogue for file in files for dialogue in _predicted(pipeline, [file], failures)]

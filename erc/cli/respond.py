@@ -8,8 +8,12 @@ from erc.reports.text import printable
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(prog="erc respond", description="Generate the turn after each dialogue's last.")
-    parser.add_argument("file", help="a conversation in any form that `erc predict` reads; - is standard input")
+    parser = argparse.ArgumentParser(
+        prog="erc respond", description="Generate the turn after each dialogue's last."
+    )
+    parser.add_argument(
+        "file", help="a conversation in any form that `erc predict` reads; - is standard input"
+    )
     parser.add_argument("--encoding", default="utf-8", help="of text files (default: %(default)s)")
     parser.add_argument("--max_new_tokens", type=int, default=48, help="default: %(default)s")
     parser.add_argument("--num_beams", type=int, default=4, help="default: %(default)s")

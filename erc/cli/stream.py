@@ -66,4 +66,12 @@ def _parse(line: bytes, encoding: str, where: str) -> tuple[dict[str, Any] | Non
     if others or len(dialogue["turns"]) > 1:
         raise ErcError(f"{where}: holds a whole dialogue, and --stream takes a turn a line")
     name = "" if dialogue["dialogue_id"] == where else dialogue["dialogue_id"]
-    return record, name, {key: value for key, value in dialogue["turns"][0].items() if value not in (None, []) and key != "row"}
+    return (
+        record,
+        name,
+        {
+            key: value
+            for key, value in dialogue["turns"][0].items()
+            if value not in (None, []) and key != "row"
+        },
+    )

@@ -29,7 +29,9 @@ def main(argv: list[str]) -> int:
     options |= _training_arguments(rest)
     if args.push_to_hub:
         check_access(args.hub_model_id, args.hub_token)
-    results = train(corpus, args.output_dir, args.recipe, model=args.model, folds=args.folds, seeds=args.seeds, **options)
+    results = train(
+        corpus, args.output_dir, args.recipe, model=args.model, folds=args.folds, seeds=args.seeds, **options
+    )
     if processes.is_main():
         print(results_table(results), flush=True)
         if args.push_to_hub:
@@ -50,8 +52,12 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--recipe", choices=RECIPES, default="default")
     parser.add_argument("--model", help="start from this checkpoint, or from `starter`")
     parser.add_argument("--folds", type=int, nargs="+", help="IEMOCAP sessions to test on (default: all)")
-    parser.add_argument("--sessions", type=int, nargs="+", help="IEMOCAP sessions to use (default: those present)")
-    parser.add_argument("--seeds", "--seed", type=_seed, nargs="+", default=[0], help="train each fold with each")
+    parser.add_argument(
+        "--sessions", type=int, nargs="+", help="IEMOCAP sessions to use (default: those present)"
+    )
+    parser.add_argument(
+        "--seeds", "--seed", type=_seed, nargs="+", default=[0], help="train each fold with each"
+    )
     hub = parser.add_argument_group("publishing")
     hub.add_argument("--push_to_hub", action="store_true", help="publish each fold as a branch")
     hub.add_argument("--hub_model_id")
@@ -65,7 +71,9 @@ def _parser() -> argparse.ArgumentParser:
             how = {"action": argparse.BooleanOptionalAction}
         elif not how["choices"]:
             how["metavar"] = "ID" if kind is str else "N"
-        group.add_argument(f"--{setting.name}", default=argparse.SUPPRESS, help=setting.metadata["help"], **how)
+        group.add_argument(
+            f"--{setting.name}", default=argparse.SUPPRESS, help=setting.metadata["help"], **how
+        )
     return parser
 
 
@@ -79,10 +87,14 @@ def _training_arguments(flags: list[str]) -> dict[str, Any]:
     """Only those that the user gave, so that the recipe decides the rest."""
     from transformers import HfArgumentParser, TrainingArguments
 
-    parser = HfArgumentParser(TrainingArguments, prog="erc train", usage="see erc train --help", allow_abbrev=False)
+    parser = HfArgumentParser(
+        TrainingArguments, prog="erc train", usage="see erc train --help", allow_abbrev=False
+    )
     for action in parser._actions:
         action.default = argparse.SUPPRESS
     given = vars(parser.parse_args(flags))
     if unsupported := [name for name in given if name.startswith("hub_") or name == "resume_from_checkpoint"]:
-        raise ErcError(f"--{unsupported[0]} is not used: a run resumes by itself, and is private unless --public")
+        raise ErcError(
+            f"--{unsupported[0]} is not used: a run resumes by itself, and is private unless --public"
+        )
     return given

@@ -37,7 +37,9 @@ def load_parts(checkpoint: str | Path | None, **hub_options: Any) -> tuple[ErcMo
     name, path = str(checkpoint), Path(checkpoint)
     if path.exists() and not (path / "config.json").exists():
         folds = sorted(fold.parent for fold in path.glob("fold-*/config.json"))
-        raise ErcError(f"{name} is not a checkpoint folder" + (f"; did you mean {folds[0]}?" if folds else ""))
+        raise ErcError(
+            f"{name} is not a checkpoint folder" + (f"; did you mean {folds[0]}?" if folds else "")
+        )
     looks_local = isinstance(checkpoint, Path) or len(path.parts) != 2 or name.startswith((".", "/", "~"))
     if not path.exists() and (looks_local or path.parent.is_dir()):
         raise ErcError(f"{name}: no such folder (a Hub id looks like owner/name)")

@@ -45,24 +45,26 @@ def public_name(name: str) -> str:
     return Path(name).resolve().name if Path(name).exists() else name
 
 
-def text_backbone(name: str, revision: str | None = None) -> tuple[PreTrainedModel, PreTrainedTokenizerFast]:
+def text_backbone(name: str) -> tuple[PreTrainedModel, PreTrainedTokenizerFast]:
     """The encoder, and its tokenizer without any limit on length."""
     with loading(name):
-        options = _options(name, revision)
+        options = _options(name)
         kind = AutoConfig.from_pretrained(name, **options).model_type
         tokenizer = None if kind in SPEECH_MODELS else AutoTokenizer.from_pretrained(name, **options)
         if tokenizer is None or None in (tokenizer.cls_token, tokenizer.sep_token):
             raise ErcError(f"{name} cannot be the text encoder: choose one built like BERT, RoBERTa or BART")
         backbone = _weights(AutoModelForSeq2SeqLM if kind == "bart" else AutoModel, name, options)
     return backbone, PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer.backend_tokenizer, cls_token=tokenizer.cls_token, sep_token=tokenizer.sep_token
+        tokenizer_object=tokenizer.backend_tokenizer,
+        cls_token=tokenizer.cls_token,
+        sep_token=tokenizer.sep_token,
     )
 
 
 def audio_backbone(name: str, layers: int | float | None) -> tuple[PreTrainedModel, bool]:
     """The encoder with its lowest `layers` (a count, or a fraction), and whether it wants normalised clips."""
     with loading(name):
-        options = _options(name, None)
+        options = _options(name)
         kind = AutoConfig.from_pretrained(name, **options).model_type
         if kind not in SPEECH_MODELS:
             raise ErcError(f"{name} cannot be the audio encoder: choose one of {', '.join(SPEECH_MODELS)}")
@@ -77,10 +79,10 @@ def audio_backbone(name: str, layers: int | float | None) -> tuple[PreTrainedMod
     return backbone, normalize
 
 
-def _options(name: str, revision: str | None) -> dict[str, Any]:
+def _options(name: str) -> dict[str, Any]:
     """An encoder that is already cached is read without asking the Hub, which is quicker and works offline."""
-    cached = not Path(name).exists() and isinstance(try_to_load_from_cache(name, "model.safetensors", revision=revision), str)
-    return {"revision": revision or "main", "local_files_only": cached, "trust_remote_code": False}
+    cached = not Path(name).exists() and isinstance(try_to_load_from_cache(name, "model.safetensors"), str)
+    return {"local_files_only": cached, "trust_remote_code": False}
 
 
 def _weights(kind: Any, name: str, options: dict[str, Any]) -> PreTrainedModel:

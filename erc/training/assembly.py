@@ -66,7 +66,9 @@ def continued_model(checkpoint: str, settings: Settings, task: Task) -> tuple[Er
     old, processor = load_parts(checkpoint)
     config = deepcopy(old.config)
     config.update(_training_fields(settings, task) | {"name_or_path": ""})
-    model = ErcModel(config, text_backbone=deepcopy(old.text.backbone) if "text" in config.modalities else None)
+    model = ErcModel(
+        config, text_backbone=deepcopy(old.text.backbone) if "text" in config.modalities else None
+    )
     same_classes = (old.config.vote_classes or old.config.labels) == config.vote_classes
     fresh = ("calibration.", *(() if same_classes else _LABEL_LAYERS))
     kept = {name: tensor for name, tensor in old.state_dict().items() if not name.startswith(fresh)}
@@ -77,7 +79,15 @@ def continued_model(checkpoint: str, settings: Settings, task: Task) -> tuple[Er
 def shape_of(model: ErcModel, processor: ErcProcessor) -> dict[str, Any]:
     """The settings that a checkpoint has fixed."""
     config = model.config
-    same = ("text_context", "audio_mix", "dialogue_model", "dialogue_layers", "dialogue_heads", "hidden_size", "feedforward_size")
+    same = (
+        "text_context",
+        "audio_mix",
+        "dialogue_model",
+        "dialogue_layers",
+        "dialogue_heads",
+        "hidden_size",
+        "feedforward_size",
+    )
     return {
         **{name: getattr(config, name) for name in same},
         **{f"{name}_encoder": getattr(config, f"{name}_encoder_id") for name in config.modalities},
@@ -109,7 +119,9 @@ def choose_trained_weights(model: ErcModel, settings: Settings) -> None:
                 if isinstance(module, nn.Linear) and "layer" in path and "gru_rel_pos" not in path
             ]
             lora = LoraConfig(r=settings.lora_rank, lora_alpha=2 * settings.lora_rank, target_modules=layers)
-            if name == "audio" and encoder.kind == "wavlm":  # its attention reads these layers' weights directly
+            if (
+                name == "audio" and encoder.kind == "wavlm"
+            ):  # its attention reads these layers' weights directly
                 lora.target_modules = {path for path in layers if "feed_forward" in path}
             inject_adapter_in_model(lora, encoder.backbone)
         elif tuning == "full":

@@ -28,7 +28,9 @@ def calibrate(validation: Outputs, probabilities: bool) -> None:
         )
     if calibration.panel is not None:
         _fit(
-            lambda: dirichlet_multinomial_loss(calibration.concentrations(logits).cpu().double(), votes.cpu()).sum(),
+            lambda: dirichlet_multinomial_loss(
+                calibration.concentrations(logits).cpu().double(), votes.cpu()
+            ).sum(),
             [(calibration.spread, SPREAD_DEVIATION)],
         )
 
@@ -39,7 +41,9 @@ def _fit(loss: Callable[[], Tensor], priors: list[tuple[Tensor, float]]) -> None
 
     def objective() -> Tensor:
         optimizer.zero_grad()
-        total = loss().cpu() + sum((value / deviation).square().sum().cpu() / 2 for value, deviation in priors)
+        total = loss().cpu() + sum(
+            (value / deviation).square().sum().cpu() / 2 for value, deviation in priors
+        )
         total.backward()
         return total.detach()
 

@@ -20,6 +20,7 @@ class Dialogues:
     def __init__(self, corpus: Corpus, task: Task, drop_unscored: bool = False) -> None:
         self.corpus, self.task, self.drop_unscored = corpus, task, drop_unscored
         self.rows = concatenate_datasets(list(corpus.splits.values()))
+        self._last: tuple[int, Dialogue] = (-1, {})  # a long dialogue is asked for again and again
         self.lengths = [len(self[number]["turns"]) for number in range(len(self.rows))]
         self.splits: dict[str, list[int]] = {}
         start = 0
@@ -28,10 +29,16 @@ class Dialogues:
             start += len(split)
 
     def __getitem__(self, number: int) -> Dialogue:
+        last_number, last = self._last
+        if number == last_number:
+            return last
         dialogue = self.rows[number]
         if self.drop_unscored:
             labels = self.task.reported.majorities(dialogue["turns"])
-            dialogue["turns"] = [turn for turn, label in zip(dialogue["turns"], labels, strict=True) if label >= 0]
+            dialogue["turns"] = [
+                turn for turn, label in zip(dialogue["turns"], labels, strict=True) if label >= 0
+            ]
+        self._last = number, dialogue
         return dialogue
 
     def numbered(self, numbers: Sequence[int]) -> Iterator[tuple[int, Dialogue]]:

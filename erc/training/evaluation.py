@@ -24,11 +24,15 @@ def evaluate(pipeline: ErcPipeline, corpus: Corpus, split: str, drop_unscored: b
     if unknown := [name for name, position in task.reported.positions.items() if position < 0]:
         processes.say(f"The model has no label for {', '.join(unknown)}: such turns are only context.")
     dialogues = Dialogues(corpus, task, drop_unscored)
-    numbers = [n for part in dialogues.splits.values() for n in part] if split == "all" else dialogues.split(split)
+    numbers = (
+        [n for part in dialogues.splits.values() for n in part] if split == "all" else dialogues.split(split)
+    )
     return predict(pipeline.model, Collator(dialogues, pipeline.processor), numbers, pipeline.bfloat16)
 
 
-def draw_figures(systems: Mapping[str, Outputs], folder: Path, dialogue_id: str | None, tsne: bool) -> list[Path]:
+def draw_figures(
+    systems: Mapping[str, Outputs], folder: Path, dialogue_id: str | None, tsne: bool
+) -> list[Path]:
     """Precision-recall curves of all `systems`, and the other figures for the first."""
     from erc.reports import plots
 
@@ -43,16 +47,24 @@ def draw_figures(systems: Mapping[str, Outputs], folder: Path, dialogue_id: str 
     if "confusion" in (scores := first.scores()):
         plots.confusion_plot(scores["confusion"], task.reported.names, path("confusion.png"))
     if "aupr_maxp" in scores:
-        plots.pr_curves({name: _curve(outputs) for name, outputs in systems.items()}, path("precision-recall.png"))
+        plots.pr_curves(
+            {name: _curve(outputs) for name, outputs in systems.items()}, path("precision-recall.png")
+        )
     if tsne:
-        plots.tsne_plot(first.states.numpy(), task.reported.majorities(first.turns), task.reported.names, path("tsne.png"))
+        plots.tsne_plot(
+            first.states.numpy(), task.reported.majorities(first.turns), task.reported.names, path("tsne.png")
+        )
     return paths
 
 
 def _curve(outputs: Outputs) -> dict[str, np.ndarray]:
     voted = np.array([bool(turn["labels"]) for turn in outputs.turns])
     probabilities, agreement = outputs.calibrated()
-    columns = {"probabilities": probabilities, "has_majority": [t["majority"] is not None for t in outputs.turns], "agreement": agreement}
+    columns = {
+        "probabilities": probabilities,
+        "has_majority": [t["majority"] is not None for t in outputs.turns],
+        "agreement": agreement,
+    }
     return {name: np.asarray(values)[voted] for name, values in columns.items() if values is not None}
 
 
@@ -62,7 +74,9 @@ def _dialogue_turns(outputs: Outputs, dialogue_id: str | None) -> list[dict]:
     classes = outputs.dialogues.task.reported
     turns = [turn for turn in outputs.predictions() if turn["dialogue_id"] == dialogue_id]
     if not turns:
-        raise ErcError(f"the scored split has no dialogue {dialogue_id!r}; one of its ids is {outputs.turns[0]['dialogue_id']!r}")
+        raise ErcError(
+            f"the scored split has no dialogue {dialogue_id!r}; one of its ids is {outputs.turns[0]['dialogue_id']!r}"
+        )
     for turn in turns:
         positions = [classes.positions[vote] for vote in turn["labels"] or ()]
         turn["labels"] = [classes.names[position] for position in positions if position >= 0]

@@ -27,7 +27,9 @@ class Segments(torch.utils.data.Dataset):
     more processes, meet exactly the same batches.
     """
 
-    def __init__(self, dialogues: Dialogues, numbers: Sequence[int], window: int, subsequences: bool, seed: int) -> None:
+    def __init__(
+        self, dialogues: Dialogues, numbers: Sequence[int], window: int, subsequences: bool, seed: int
+    ) -> None:
         self.dialogues, self.window, self.subsequences, self.seed = dialogues, window, subsequences, seed
         self.slots = []
         for number, dialogue in dialogues.numbered(numbers):
@@ -99,6 +101,9 @@ class Collator:
             lengths = encoded["text_lengths"].split(encoded["turn_counts"].tolist())
             inputs["response_ids"] = encoded["input_ids"]
             inputs["response_lengths"] = torch.cat(  # nothing follows a dialogue's last turn
-                [torch.nn.functional.pad(n, (0, p.stop - p.start - len(n))) for n, p in zip(lengths, parts, strict=True)]
+                [
+                    torch.nn.functional.pad(n, (0, p.stop - p.start - len(n)))
+                    for n, p in zip(lengths, parts, strict=True)
+                ]
             )
         return inputs

@@ -24,7 +24,13 @@ class FeatureStore:
     """Consecutive dialogues share a cache entry, so an interrupted extraction loses one shard at most."""
 
     def __init__(
-        self, modality: str, model: ErcModel, processor: ErcProcessor, dialogues: Dialogues, needed: Sequence[int], bfloat16: bool
+        self,
+        modality: str,
+        model: ErcModel,
+        processor: ErcProcessor,
+        dialogues: Dialogues,
+        needed: Sequence[int],
+        bfloat16: bool,
     ) -> None:
         self.modality, self.reads_audio = modality, processor.reads_audio
         self.places: dict[int, tuple[Path, int]] = {}
@@ -45,7 +51,9 @@ class FeatureStore:
         for todo in (processes.share(shards), shards if processes.count() > 1 else []):
             missing = [(path, numbers) for path, numbers in todo if not cache.is_whole(path)]
             with prepared(model.eval()), torch.autocast(model.device.type, torch.bfloat16, enabled=bfloat16):
-                for path, numbers in processes.progress(missing, f"Encoding {modality}", "shard", shown=bool(missing)):
+                for path, numbers in processes.progress(
+                    missing, f"Encoding {modality}", "shard", shown=bool(missing)
+                ):
                     cache.store(path, {"features": self._encode(model, processor, dialogues, numbers)})
             processes.wait()
 
@@ -62,10 +70,14 @@ class FeatureStore:
             for turn in dialogue["turns"]
         ]
 
-    def _encode(self, model: ErcModel, processor: ErcProcessor, dialogues: Dialogues, numbers: list[int]) -> Tensor:
+    def _encode(
+        self, model: ErcModel, processor: ErcProcessor, dialogues: Dialogues, numbers: list[int]
+    ) -> Tensor:
         rows = []
         for parts, inputs in ahead(
-            lambda parts: processor([p.dialogue for p in parts], [p.conversation for p in parts], [self.modality]),
+            lambda parts: processor(
+                [p.dialogue for p in parts], [p.conversation for p in parts], [self.modality]
+            ),
             batches(dialogues.numbered(numbers), model.config, self.modality == "audio"),
         ):
             inputs = inputs.to(model.device)
@@ -83,7 +95,11 @@ def encoder_key(modality: str, model: ErcModel, processor: ErcProcessor, bfloat1
     if modality == "audio":
         settings = [config.audio_normalize, config.audio_mix]
     else:
-        settings = [config.text_context, processor.speaker_prefix, processor.tokenizer.backend_tokenizer.to_str()]
+        settings = [
+            config.text_context,
+            processor.speaker_prefix,
+            processor.tokenizer.backend_tokenizer.to_str(),
+        ]
     architecture = getattr(config, f"{modality}_config").to_json_string()
     weights = cache.tensor_digest(getattr(model, modality).state_dict())
     return [cache.entry(modality, settings, architecture).stem, weights, bfloat16]

@@ -26,7 +26,15 @@ from erc.training.tasks import training_task
 from erc.training.trainer import ErcTrainer
 
 # What the utterance-level stage takes from the run's own arguments; its schedule is its own.
-_STAGE_ARGUMENTS = ("use_cpu", "bf16", "fp16", "disable_tqdm", "save_steps", "dataloader_num_workers", "ddp_backend")
+_STAGE_ARGUMENTS = (
+    "use_cpu",
+    "bf16",
+    "fp16",
+    "disable_tqdm",
+    "save_steps",
+    "dataloader_num_workers",
+    "ddp_backend",
+)
 
 
 @dataclass(frozen=True)
@@ -72,9 +80,15 @@ def fit(job: Job, model: ErcModel, processor: ErcProcessor) -> ErcTrainer:
     """Leaves `model` with the weights that were best on validation data."""
     settings, dialogues, fold = job.settings, job.dialogues, job.fold
     segments = Segments(dialogues, fold.train, settings.window, settings.subsequences, job.seed)
-    given = {**_selection(job), **schedule(settings, segments, job.arguments, processes.count()), "seed": job.seed}
+    given = {
+        **selection(job),
+        **schedule(settings, segments, job.arguments, processes.count()),
+        "seed": job.seed,
+    }
     args = training_arguments(job.work / "steps", given)
-    segments.size = args.max_steps * args.train_batch_size * args.gradient_accumulation_steps * args.world_size
+    segments.size = (
+        args.max_steps * args.train_batch_size * args.gradient_accumulation_steps * args.world_size
+    )
     model.config.window = segments.longest()
     model.to(args.device)
 
@@ -83,7 +97,9 @@ def fit(job: Job, model: ErcModel, processor: ErcProcessor) -> ErcTrainer:
         if settings.tuning(name) == "staged":
             model.audio.load_state_dict(load_file(_tuned_speech_encoder(job, model, processor, args.bf16)))
         if settings.tuning(name) in ("frozen", "staged"):
-            store = collator.features[name] = FeatureStore(name, model, processor, dialogues, fold.all, args.bf16)
+            store = collator.features[name] = FeatureStore(
+                name, model, processor, dialogues, fold.all, args.bf16
+            )
             if job.start_from is None:
                 rows = (store.read(number, 0, dialogues.lengths[number]) for number in fold.train)
                 model.fusion.features[name].fit(rows)
@@ -98,16 +114,26 @@ def fit(job: Job, model: ErcModel, processor: ErcProcessor) -> ErcTrainer:
     return trainer
 
 
-def _selection(job: Job) -> dict[str, Any]:
+def selection(job: Job) -> dict[str, Any]:
     """The validation score that picks the best step: the corpus's headline, or KL where there are votes."""
     task = job.dialogues.task
-    turns = [turn for _, dialogue in job.dialogues.numbered(job.fold.validation) for turn in dialogue["turns"]]
+    turns = [
+        turn for _, dialogue in job.dialogues.numbered(job.fold.validation) for turn in dialogue["turns"]
+    ]
     if not task.reported.votes(turns).any():
         raise ErcError("no validation turn has a label, so the best step cannot be chosen")
     metric = "micro_f1" if task.corpus == "dailydialog" else "weighted_f1"
-    if (task.panel and job.settings.loss != "hard") or not set(task.reported.majorities(turns)) - {-1, task.ignored}:
+    if (task.panel and job.settings.loss != "hard") or not set(task.reported.majorities(turns)) - {
+        -1,
+        task.ignored,
+    }:
         metric = "kl"
     metric = job.arguments.get("metric_for_best_model", metric).removeprefix("eval_")
+    usable = ["wa", "ua", "weighted_f1", "micro_f1", "macro_f1", "kl", "ece"]
+    usable += ["wa_4", "ua_4"] if task.four_way else []
+    usable += ["aupr_maxp", "aupr_entropy", "aupr_agreement"] if task.panel else []
+    if metric not in usable:
+        raise ErcError(f"--metric_for_best_model is {metric!r}; choose from {', '.join(usable)}")
     return {"metric_for_best_model": metric, "greater_is_better": metric not in ("kl", "ece")}
 
 
@@ -122,7 +148,11 @@ def _tuned_speech_encoder(job: Job, model: ErcModel, processor: ErcProcessor, bf
         min_epochs=given.stage_epochs,
         max_epochs=given.stage_epochs,
     )
-    clips = [cache.clip_key(turn) for _, dialogue in Dialogues(corpus, job.dialogues.task).numbered(fold.all) for turn in dialogue["turns"]]
+    clips = [
+        cache.clip_key(turn)
+        for _, dialogue in Dialogues(corpus, job.dialogues.task).numbered(fold.all)
+        for turn in dialogue["turns"]
+    ]
     path = cache.entry(
         "encoders",
         encoder_key("audio", model, processor, bfloat16),
@@ -132,7 +162,14 @@ def _tuned_speech_encoder(job: Job, model: ErcModel, processor: ErcProcessor, bf
         processes.say("Fine-tuning the speech encoder on single utterances.")
         task = training_task(corpus, 4 if corpus.name == "iemocap" else None, raw_votes=False)
         arguments = {name: job.arguments[name] for name in _STAGE_ARGUMENTS if name in job.arguments}
-        stage = Job(settings, Dialogues(corpus, task, drop_unscored=True), fold, job.seed, arguments, job.work / "stage")
+        stage = Job(
+            settings,
+            Dialogues(corpus, task, drop_unscored=True),
+            fold,
+            job.seed,
+            arguments,
+            job.work / "stage",
+        )
         tuned = fit(stage, *stage.build()).model.audio.state_dict()
         if processes.is_main():
             cache.store(path, tuned)

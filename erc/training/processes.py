@@ -47,5 +47,7 @@ def say(message: str) -> None:
         tqdm.write(printable(message), file=sys.stderr)
 
 
-def progress(items: Iterable[T] | None, description: str, unit: str, shown: bool = True, total: int | None = None) -> Any:
+def progress(
+    items: Iterable[T] | None, description: str, unit: str, shown: bool = True, total: int | None = None
+) -> Any:
     return tqdm(items, description, total, leave=False, unit=unit, disable=not (shown and is_main()))

@@ -9,41 +9,73 @@ from erc.errors import ErcError
 TUNINGS = ("frozen", "lora", "full")
 
 
-def _setting(default: Any, help: str, choices: tuple[Any, ...] | None = None, *, least: float = 0, most: float = math.inf, shape: bool = False) -> Any:
+def _setting(
+    default: Any,
+    help: str,
+    choices: tuple[Any, ...] | None = None,
+    *,
+    least: float = 0,
+    most: float = math.inf,
+    shape: bool = False,
+) -> Any:
     """`shape` marks what a checkpoint given by `--model` has already fixed."""
-    return field(default=default, metadata={"help": help, "choices": choices, "range": (least, most), "shape": shape})
+    return field(
+        default=default, metadata={"help": help, "choices": choices, "range": (least, most), "shape": shape}
+    )
 
 
 @dataclass(frozen=True)
 class Settings:
     """The defaults are the `default` recipe."""
 
-    modalities: str | None = _setting(None, "default: what the data holds", ("text", "audio", "both"), shape=True)
-    classes: int | None = _setting(None, "IEMOCAP's task (default: 5, or 4 for utterance and 6 for cogbart)", (4, 5, 6))
+    modalities: str | None = _setting(
+        None, "default: what the data holds", ("text", "audio", "both"), shape=True
+    )
+    classes: int | None = _setting(
+        None, "IEMOCAP's task (default: 5, or 4 for utterance and 6 for cogbart)", (4, 5, 6)
+    )
     raw_votes: bool = _setting(True, "train on the unmerged classes, and merge only for reporting")
-    drop_unscored: bool = _setting(False, "remove turns without a majority label, rather than keep them as context")
-    max_train_dialogues: int | None = _setting(None, "train on a seeded sample of this many dialogues", least=1)
+    drop_unscored: bool = _setting(
+        False, "remove turns without a majority label, rather than keep them as context"
+    )
+    max_train_dialogues: int | None = _setting(
+        None, "train on a seeded sample of this many dialogues", least=1
+    )
 
     text_encoder: str = _setting("FacebookAI/roberta-base", "Hub id or folder", shape=True)
     text_tuning: str = _setting("lora", "how the text encoder is trained", TUNINGS)
-    text_context: int = _setting(384, "tokens in the text encoder's window of turns; 0: each turn alone", shape=True)
-    speaker_prefix: str = _setting("none", "put before each turn's text; name is not anonymous", ("none", "letter", "name"), shape=True)
+    text_context: int = _setting(
+        384, "tokens in the text encoder's window of turns; 0: each turn alone", shape=True
+    )
+    speaker_prefix: str = _setting(
+        "none", "put before each turn's text; name is not anonymous", ("none", "letter", "name"), shape=True
+    )
     audio_encoder: str = _setting("openai/whisper-base", "Hub id or folder", shape=True)
-    audio_tuning: str = _setting("frozen", "staged: tuned on single utterances first, then frozen", (*TUNINGS, "staged"))
-    audio_layers: float | None = _setting(None, "keep this many of the lowest layers, or this fraction", least=0.01, shape=True)
+    audio_tuning: str = _setting(
+        "frozen", "staged: tuned on single utterances first, then frozen", (*TUNINGS, "staged")
+    )
+    audio_layers: float | None = _setting(
+        None, "keep this many of the lowest layers, or this fraction", least=0.01, shape=True
+    )
     audio_mix: bool = _setting(True, "learn a mix of all kept layers, rather than read the last", shape=True)
     lora_rank: int = _setting(16, "rank of the LoRA updates", least=1)
 
-    dialogue_model: str = _setting("relative", "the model along the turns", ("relative", "seq2seq", "plain", "none"), shape=True)
+    dialogue_model: str = _setting(
+        "relative", "the model along the turns", ("relative", "seq2seq", "plain", "none"), shape=True
+    )
     dialogue_layers: int = _setting(2, "its blocks; 0 removes it", shape=True)
     dialogue_heads: int = _setting(4, "its attention heads", least=1, shape=True)
     hidden_size: int | None = _setting(256, "its width (cogbart: BART's)", least=1, shape=True)
     feedforward_size: int = _setting(512, "its feed-forward width", least=1, shape=True)
     window: int = _setting(32, "the most turns that it sees at once", least=1)
-    two_sided: bool = _setting(False, "let CoG-BART's window see later turns; such a model cannot stream", shape=True)
+    two_sided: bool = _setting(
+        False, "let CoG-BART's window see later turns; such a model cannot stream", shape=True
+    )
     dropout: float = _setting(0.1, "in the dialogue model", most=0.9)
     input_dropout: float = _setting(0.1, "on the encoders' vectors", most=0.9)
-    modality_dropout: float = _setting(0.15, "how often a dialogue loses its text, and how often its audio", most=0.5)
+    modality_dropout: float = _setting(
+        0.15, "how often a dialogue loses its text, and how often its audio", most=0.5
+    )
 
     loss: str = _setting("soft", "the emotion loss", ("hard", "soft", "dpn-kl", "dirichlet-multinomial"))
     kl_weight: float = _setting(20.0, "λ of DPN-KL")
@@ -52,7 +84,9 @@ class Settings:
     tau: float = _setting(0.07, "temperature of the contrastive loss", least=1e-3)
     calibrate: bool = _setting(True, "fit a temperature and class biases on validation data")
 
-    sampling: str = _setting("exponential", "how teacher forcing decays", ("exponential", "linear", "inverse-sigmoid"))
+    sampling: str = _setting(
+        "exponential", "how teacher forcing decays", ("exponential", "linear", "inverse-sigmoid")
+    )
     forcing_start: float = _setting(0.75, "teacher-forcing ratio at the first step", least=1e-6, most=1)
     forcing_end: float = _setting(0.01, "teacher-forcing ratio at the last step", least=1e-6, most=1)
     subsequences: bool = _setting(False, "train on random sub-sequences of each dialogue")
@@ -63,7 +97,9 @@ class Settings:
     max_epochs: float = _setting(30.0, "however small the corpus", least=0.01)
     stage_epochs: float = _setting(5.0, "epochs of the utterance-level stage", least=0.01)
     learning_rate: float = _setting(5e-4, "peak rate of everything but the encoders")
-    encoder_learning_rate: float | None = _setting(None, "peak rate of the encoders (default: 4e-4 for lora, 3e-5 for full)")
+    encoder_learning_rate: float | None = _setting(
+        None, "peak rate of the encoders (default: 4e-4 for lora, 3e-5 for full)"
+    )
     weight_decay: float = _setting(0.01, "of AdamW")
     max_grad_norm: float = _setting(1.0, "gradient clipping")
 
@@ -88,7 +124,14 @@ def _check(setting: Field[Any], value: Any) -> None:
         raise ErcError(f"--{setting.name} is {value}, and must be {limit}")
 
 
-_PUBLISHED = Settings(raw_votes=False, text_context=0, audio_mix=False, modality_dropout=0.0, calibrate=False, audio_encoder="facebook/wav2vec2-base")
+_PUBLISHED = Settings(
+    raw_votes=False,
+    text_context=0,
+    audio_mix=False,
+    modality_dropout=0.0,
+    calibrate=False,
+    audio_encoder="facebook/wav2vec2-base",
+)
 _WU = replace(
     _PUBLISHED,
     text_encoder="google-bert/bert-base-uncased",

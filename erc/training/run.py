@@ -22,7 +22,7 @@ from erc.training.assembly import modality_names, shape_of
 from erc.training.calibrate import calibrate
 from erc.training.card import write_card
 from erc.training.dialogues import Dialogues, make_folds
-from erc.training.fitting import Job, fit, training_arguments
+from erc.training.fitting import Job, fit, selection, training_arguments
 from erc.training.recipes import IEMOCAP_CLASSES, SETTING_NAMES, SHAPE_NAMES, Settings, recipe_settings
 from erc.training.run_folder import RunFolder
 from erc.training.scoring import predict
@@ -30,8 +30,26 @@ from erc.training.tasks import training_task
 from erc.training.trainer import ErcTrainer
 
 # Training arguments that do not change the result, and so may differ when a run is resumed.
-_INCIDENTAL = ("logging_", "log_", "save_", "dataloader_", "ddp_", "disable_tqdm", "report_to", "run_name", "local_rank")
-_RECORDED = ("max_steps", "per_device_train_batch_size", "gradient_accumulation_steps", "world_size", "warmup_steps", "bf16", "metric_for_best_model")
+_INCIDENTAL = (
+    "logging_",
+    "log_",
+    "save_",
+    "dataloader_",
+    "ddp_",
+    "disable_tqdm",
+    "report_to",
+    "run_name",
+    "local_rank",
+)
+_RECORDED = (
+    "max_steps",
+    "per_device_train_batch_size",
+    "gradient_accumulation_steps",
+    "world_size",
+    "warmup_steps",
+    "bf16",
+    "metric_for_best_model",
+)
 
 
 def train(
@@ -57,16 +75,23 @@ def train(
     settings = _settings(corpus, recipe, changes, start_from)
     processes.say(f"Training {recipe} on the {' and '.join(modality_names(settings))} of {corpus.name}.")
 
-    dialogues = Dialogues(corpus, training_task(corpus, settings.classes, settings.raw_votes), settings.drop_unscored)
+    dialogues = Dialogues(
+        corpus, training_task(corpus, settings.classes, settings.raw_votes), settings.drop_unscored
+    )
     divisions = make_folds(dialogues, folds, settings.classes, settings.max_train_dialogues)
     decisive = {name: value for name, value in arguments.items() if not name.startswith(_INCIDENTAL)}
     identity = {"data": corpus.digest, "recipe": recipe, "model": start_from, **asdict(settings), **decisive}
     identity = json.loads(json.dumps(identity, default=str))
     folder.check(identity)
     dialogues.check(divisions[0].all, "audio" in modality_names(settings))
-    jobs = [Job(settings, dialogues, fold, seed, arguments, folder.work, start_from) for fold, seed in product(divisions, seeds)]
+    jobs = [
+        Job(settings, dialogues, fold, seed, arguments, folder.work, start_from)
+        for fold, seed in product(divisions, seeds)
+    ]
     built = [jobs[0].build()]  # an encoder that does not load must not leave a claimed folder behind
     _check_generation(built[0][0], settings)
+    for job in jobs:
+        selection(job)
     if processes.is_main():
         folder.claim(identity, seeds[0])
     processes.wait()
@@ -137,7 +162,9 @@ def _record(job: Job, recipe: str, trainer: ErcTrainer) -> dict[str, Any]:
     config, corpus = trainer.model.config, job.dialogues.corpus
     absent = tuple(f"{name}_" for name in ("text", "audio") if name not in config.modalities)
     settings = {
-        name: value for name, value in asdict(job.settings).items() if not name.startswith(absent) and not name.endswith("_encoder")
+        name: value
+        for name, value in asdict(job.settings).items()
+        if not name.startswith(absent) and not name.endswith("_encoder")
     }
     numeric = {name: value for name, value in job.arguments.items() if isinstance(value, int | float)}
     return {

@@ -63,8 +63,16 @@ class RunFolder:
                 folds.append({**where, **record["scores"], "validation": record["validation"]})
             folds.sort(key=lambda fold: (fold["fold"], "seed" in fold["folder"], fold["seed"]))
             mean, deviation = mean_and_deviation(folds)
-            shared = {name: record[name] for name in ("recipe", "labels", "modalities", "causal", "anonymous")}
-            results = {"corpus": record["corpus"]["name"], **shared, "folds": folds, "mean": mean, "std": deviation}
+            shared = {
+                name: record[name] for name in ("recipe", "labels", "modalities", "causal", "anonymous")
+            }
+            results = {
+                "corpus": record["corpus"]["name"],
+                **shared,
+                "folds": folds,
+                "mean": mean,
+                "std": deviation,
+            }
             write_json(self.path / "results.json", results)
         return results
 

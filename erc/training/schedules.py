@@ -21,13 +21,19 @@ def forcing_ratio(settings: Settings, progress: float) -> float:
     return start + (end - start) * progress
 
 
-def schedule(settings: Settings, segments: Segments, given: Mapping[str, Any], processes: int) -> dict[str, Any]:
+def schedule(
+    settings: Settings, segments: Segments, given: Mapping[str, Any], processes: int
+) -> dict[str, Any]:
     """`TrainingArguments` that follow the corpus's size, except for those that are `given`."""
     shares = processes * given.get("gradient_accumulation_steps", 1)
     segment_turns = segments.epoch_turns / len(segments.slots)
-    batch = given.get("per_device_train_batch_size") or max(1, round(settings.batch_turns / segment_turns / shares))
+    batch = given.get("per_device_train_batch_size") or max(
+        1, round(settings.batch_turns / segment_turns / shares)
+    )
     epoch_steps = max(1, len(segments.slots) / (batch * shares))
-    epochs = min(max(settings.training_turns / segments.epoch_turns, settings.min_epochs), settings.max_epochs)
+    epochs = min(
+        max(settings.training_turns / segments.epoch_turns, settings.min_epochs), settings.max_epochs
+    )
     steps = given.get("max_steps", -1)
     if steps <= 0:
         steps = math.ceil(given.get("num_train_epochs", epochs) * epoch_steps)
@@ -45,5 +51,9 @@ def schedule(settings: Settings, segments: Segments, given: Mapping[str, Any], p
         "per_device_train_batch_size": batch,
         "max_steps": steps,
         # The examples form one long pass, whose "epochs" the Trainer does not see.
-        **{name: "steps" for name in ("eval_strategy", "save_strategy", "logging_strategy") if given.get(name) == "epoch"},
+        **{
+            name: "steps"
+            for name in ("eval_strategy", "save_strategy", "logging_strategy")
+            if given.get(name) == "epoch"
+        },
     }

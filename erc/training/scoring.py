@@ -66,12 +66,17 @@ class Outputs:
 
     def all_scores(self) -> dict[str, Any]:
         """`scores`, with those of IEMOCAP's improvised and scripted dialogues under "subsets"."""
-        subsets = {name: self.scores(name) for name in sorted({turn["subset"] for turn in self.turns} - {None})}
+        subsets = {
+            name: self.scores(name) for name in sorted({turn["subset"] for turn in self.turns} - {None})
+        }
         return self.scores() | ({"subsets": subsets} if subsets else {})
 
     def predictions(self) -> list[dict[str, Any]]:
         described = describe(self.turns, *self.calibrated(), self.model.config)
-        return [{key: value for key, value in turn.items() if key not in ("audio", "subset")} for turn in described]
+        return [
+            {key: value for key, value in turn.items() if key not in ("audio", "subset")}
+            for turn in described
+        ]
 
     def write_predictions(self, path: Path) -> None:
         with atomic(path) as temporary, temporary.open("w", encoding="utf-8") as file:
@@ -85,11 +90,15 @@ def predict(model: ErcModel, collator: Collator, numbers: Sequence[int], bfloat1
     results: dict[int, list[tuple[Tensor, Tensor]]] = {}
     bar = processes.progress(None, "Predicting", "turn", total=sum(dialogues.lengths[n] for n in mine))
     with bar, prepared(model.eval()), torch.autocast(model.device.type, torch.bfloat16, enabled=bfloat16):
-        for parts, inputs in ahead(collator.inputs, batches(dialogues.numbered(mine), model.config, reads_audio)):
+        for parts, inputs in ahead(
+            collator.inputs, batches(dialogues.numbered(mine), model.config, reads_audio)
+        ):
             inputs = {name: tensor.to(model.device) for name, tensor in inputs.items()}
             output = model(**inputs, conversations=[part.conversation for part in parts])
             counts = [part.stop - part.start for part in parts]
-            for part, *rows in zip(parts, output.logits.cpu().split(counts), output.states.cpu().split(counts), strict=True):
+            for part, *rows in zip(
+                parts, output.logits.cpu().split(counts), output.states.cpu().split(counts), strict=True
+            ):
                 results.setdefault(part.number, []).append(tuple(rows))
             bar.update(sum(counts))
     results = {number: rows for shard in processes.gather(results) for number, rows in shard.items()}

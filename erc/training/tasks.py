@@ -75,7 +75,9 @@ def training_task(corpus: "Corpus", classes: int | None, raw_votes: bool) -> Tas
     if len(corpus.classes) < 2:
         raise ErcError(f"training needs at least two classes, and the data has {len(corpus.classes)}")
     reported = _classes(corpus, corpus.classes if classes is None else IEMOCAP_LABELS[classes])
-    return Task(corpus.name, _classes(corpus, corpus.classes) if raw_votes else reported, reported, corpus.panel)
+    return Task(
+        corpus.name, _classes(corpus, corpus.classes) if raw_votes else reported, reported, corpus.panel
+    )
 
 
 def scoring_task(corpus: "Corpus", labels: Sequence[str]) -> Task:

@@ -55,7 +55,11 @@ class ErcTrainer(Trainer):
         return output
 
     def compute_loss(
-        self, model: nn.Module, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
+        self,
+        model: nn.Module,
+        inputs: dict[str, Any],
+        return_outputs: bool = False,
+        num_items_in_batch: Any = None,
     ) -> Any:
         """This batch's part of the mean over the scored turns of all processes and accumulation steps."""
         ratio = forcing_ratio(self.settings, self.state.global_step / max(1, self.state.max_steps - 1))
@@ -89,23 +93,44 @@ class ErcTrainer(Trainer):
             for name, parameter in self._trained().items():
                 rate = self.args.learning_rate
                 if ".backbone." in name:
-                    rate = self.settings.encoder_learning_rate or ENCODER_RATES[self.settings.tuning(name.split(".")[0])]
+                    rate = (
+                        self.settings.encoder_learning_rate
+                        or ENCODER_RATES[self.settings.tuning(name.split(".")[0])]
+                    )
                 groups.setdefault((rate, self.args.weight_decay * (parameter.ndim > 1)), []).append(parameter)
             kind, options = self.get_optimizer_cls_and_kwargs(self.args, self.model)
             self.optimizer: torch.optim.Optimizer | None = kind(
-                [{"params": group, "lr": rate, "weight_decay": decay} for (rate, decay), group in groups.items()], **options
+                [
+                    {"params": group, "lr": rate, "weight_decay": decay}
+                    for (rate, decay), group in groups.items()
+                ],
+                **options,
             )
         return self.optimizer
 
     def evaluate(
-        self, eval_dataset: Sequence[int] | None = None, ignore_keys: Any = None, metric_key_prefix: str = "eval"
+        self,
+        eval_dataset: Sequence[int] | None = None,
+        ignore_keys: Any = None,
+        metric_key_prefix: str = "eval",
     ) -> dict[str, float]:
         """Score whole dialogues, with the model's own predictions fed back."""
-        scores = predict(self.model, self.data_collator, eval_dataset or self.eval_dataset, self.args.bf16).scores()
-        metrics = {f"{metric_key_prefix}_{name}": value for name, value in scores.items() if isinstance(value, float)}
+        scores = predict(
+            self.model, self.data_collator, eval_dataset or self.eval_dataset, self.args.bf16
+        ).scores()
+        metrics = {
+            f"{metric_key_prefix}_{name}": value for name, value in scores.items() if isinstance(value, float)
+        }
         self.log(metrics)
         self.control: Any = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
         return metrics
+
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        """The examples are one long pass to the Trainer, so its count of epochs is scaled to the real one."""
+        passed = self.state.epoch
+        self.state.epoch = passed and passed * len(self.train_dataset) / len(self.train_dataset.slots)
+        super().log(logs, start_time)
+        self.state.epoch = passed
 
     def _determine_best_metric(self, metrics: dict[str, float], trial: Any) -> bool:
         is_best = super()._determine_best_metric(metrics, trial)
@@ -114,10 +139,15 @@ class ErcTrainer(Trainer):
         return is_best
 
     def _trained(self) -> dict[str, nn.Parameter]:
-        return {name: parameter for name, parameter in self.model.named_parameters() if parameter.requires_grad}
+        return {
+            name: parameter for name, parameter in self.model.named_parameters() if parameter.requires_grad
+        }
 
     def _snapshot(self) -> dict[str, Tensor]:
-        return {name: weight.detach().to("cpu", copy=True).contiguous() for name, weight in self._trained().items()}
+        return {
+            name: weight.detach().to("cpu", copy=True).contiguous()
+            for name, weight in self._trained().items()
+        }
 
     def _checkpoints(self) -> list[Path]:
         folders = Path(self.args.output_dir).glob("checkpoint-*")
@@ -155,6 +185,8 @@ class ErcTrainer(Trainer):
             self.data_collator.processor.save_pretrained(folder)
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: nn.Module | None = None) -> None:
-        self.model.load_state_dict(load_file(Path(resume_from_checkpoint, "current.safetensors")), strict=False)
+        self.model.load_state_dict(
+            load_file(Path(resume_from_checkpoint, "current.safetensors")), strict=False
+        )
         best = load_file(Path(resume_from_checkpoint, "best.safetensors"))
         self.best_weights = {name: weight.clone() for name, weight in best.items()}

@@ -1,0 +1,112 @@
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from tiny import dialogue, scores, train
+
+import erc
+from erc.cli import main, stream
+
+
+@pytest.fixture(scope="module")
+def checkpoint(encoders, table, tmp_path_factory):
+    output = tmp_path_factory.mktemp("run")
+    train(encoders, table, output, "cogbart", "bart", None, loss="soft")
+    return str(output / "fold-1")
+
+
+def give_input(monkeypatch, text):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+
+
+def test_help_never_imports_torch():
+    script = """
+import contextlib, sys
+from erc.cli import VERBS, main
+for verb in [[], *([verb] for verb in VERBS)]:
+    with contextlib.suppress(SystemExit):
+        main([*verb, "--help"])
+sys.exit("torch" in sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0 and done.stdout.count("usage:") == 7
+
+
+def test_predict_writes_each_format_and_a_report(checkpoint, tmp_path, capsys, monkeypatch):
+    expected = erc.load(checkpoint)(
+        {"turns": [{"speaker": "Ana", "text": "yes"}, {"speaker": "Ben", "text": "no"}]}
+    )
+    outputs = {}
+    for form in ("table", "jsonl", "csv"):
+        give_input(monkeypatch, "Ana: yes\nBen: no\n")
+        assert (
+            main(
+                [
+                    "predict",
+                    "-",
+                    "--model",
+                    checkpoint,
+                    "--format",
+                    form,
+                    "--report",
+                    str(tmp_path / "page.html"),
+                ]
+            )
+            == 0
+        )
+        outputs[form] = capsys.readouterr().out
+    np.testing.assert_allclose(
+        scores(map(json.loads, outputs["jsonl"].splitlines())), scores(expected), atol=1e-6
+    )
+    assert "tone of voice" in outputs["table"] and expected[0]["label"] in outputs["table"]
+    assert len(outputs["csv"].splitlines()) == 3
+    assert "Ben" in (tmp_path / "page.html").read_text()
+
+
+def test_the_stream_keeps_conversations_apart_and_survives_bad_lines(checkpoint, capsys, monkeypatch):
+    dialogues = {name: dialogue(12, seed, audio=False)["turns"] for seed, name in enumerate("abc")}
+    lines = [
+        json.dumps({"dialogue_id": name, "note": n, **turns[n]})
+        for n in range(12)
+        for name, turns in dialogues.items()
+    ]
+    lines[5:5] = ["{broken", "", '{"speaker": "Ana"}', "x" * 900]
+    monkeypatch.setattr(stream, "CACHED_CONVERSATIONS", 2)
+    monkeypatch.setattr(stream, "MAX_STREAM_LINE_BYTES", 400)
+    give_input(monkeypatch, "\r\n".join(lines))
+    assert main(["predict", "--stream", "--model", checkpoint, "--dtype", "float32"]) == 1
+    output, errors = capsys.readouterr()
+    assert [line.split(",")[1].split(":")[0] for line in errors.splitlines()] == [
+        " line 6",
+        " line 8",
+        " line 9",
+    ]
+    results, pipe = [json.loads(line) for line in output.splitlines()], erc.load(checkpoint, dtype="float32")
+    for name, turns in dialogues.items():
+        own = [turn for turn in results if turn["dialogue_id"] == name]
+        assert [turn["note"] for turn in own] == list(range(12))
+        np.testing.assert_allclose(scores(own), scores(pipe({"turns": turns})), atol=1e-5)
+
+
+def test_respond_generates_the_next_turn(checkpoint, capsys, monkeypatch):
+    give_input(monkeypatch, "Ana: yes\nBen: we won\n")
+    assert main(["respond", "-", "--model", checkpoint]) == 0
+    turns = [{"speaker": "Ana", "text": "yes"}, {"speaker": "Ben", "text": "we won"}]
+    assert capsys.readouterr().out.strip() == erc.load(checkpoint).respond({"turns": turns}) != ""
+
+
+def test_evaluate_draws_the_figures(checkpoint, table, tmp_path, capsys):
+    arguments = ["evaluate", "--model", checkpoint, "--data_dir", str(table), "--output_dir", str(tmp_path)]
+    assert main([*arguments, "--tsne", "--dialogue", "d9"]) == 0
+    assert "AUPR" in capsys.readouterr().out
+    assert {path.stem for path in tmp_path.glob("*.png")} == {
+        "dialogue",
+        "confusion",
+        "precision-recall",
+        "tsne",
+    }
+    assert main([*arguments, "--dialogue", "nowhere"]) == 1
+    assert "no dialogue 'nowhere'" in capsys.readouterr().err
