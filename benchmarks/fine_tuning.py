@@ -34,7 +34,7 @@ def _write_table(folder: str, dialogues: Iterable[list[dict[str, Any]]]) -> None
 
 
 def large_corpus(data: Path, count: int) -> Cost:
-    """A whole run on `count` dialogues of 66 turns. The encoder is BERT's width, with no layers to wait for."""
+    """A run on `count` dialogues of 66 turns. The encoder has BERT's width, but no layers."""
     from transformers import AutoConfig, AutoModel, AutoTokenizer
 
     from erc.datasets_scripts import read_corpus
@@ -118,7 +118,7 @@ def authors_cogbart(data: Path, count: int) -> Cost:
 
 
 def plain_context(data: Path, count: int, per_turn: bool) -> Cost:
-    """One 384-token input for each turn in float32; or padded windows, under autocast where bfloat16 is fast."""
+    """A 384-token input a turn in float32; or padded windows, under autocast if bfloat16 is fast."""
     import torch
     from transformers import AutoModel, AutoTokenizer
 

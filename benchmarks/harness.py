@@ -46,7 +46,7 @@ def measure(work: Callable[[], Any], warm_up: Callable[[], Any] | None = None, r
 
 
 def fresh(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call `function` in a new process. The caller never imports torch, whose memory a child would inherit."""
+    """Call `function` in a new process. The caller must stay small: a child inherits its peak memory."""
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
         return process.submit(function, *arguments).result()
 

@@ -88,7 +88,7 @@ def long_stream(data: Path, turns: int) -> list[str]:
         times = [seconds(lambda turn=turn: stream.push(turn)) for turn in hundred]
         if done in (200, turns):
             lines.append(
-                f"  turns {done - 99} to {done}: median {statistics.median(times):.3f} s, peak {peak_gigabytes():.2f} GB"
+                f"  to turn {done}: median {statistics.median(times):.3f} s, peak {peak_gigabytes():.2f} GB"
             )
     return lines
 
@@ -140,7 +140,8 @@ def stream(data: Path) -> None:
 
 
 def cold(_: Path) -> None:
-    floor = f"from transformers import AutoModel, AutoTokenizer as T; AutoModel.from_pretrained({ROBERTA!r}, local_files_only=True); T.from_pretrained({ROBERTA!r}, local_files_only=True)"
+    floor = "from transformers import AutoModel as M, AutoTokenizer as T\n"
+    floor += f"for part in M, T: part.from_pretrained({ROBERTA!r}, local_files_only=True)"
     times = [
         min(
             seconds(lambda c=command: subprocess.run([sys.executable, *c], check=True, capture_output=True))

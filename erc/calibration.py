@@ -41,7 +41,7 @@ class Calibration(nn.Module):
 
 
 def majority_probability(alpha: Tensor, panel: Panel) -> Tensor:
-    """The exact probability of a majority, when votes are Dirichlet-multinomial with `alpha` [turns, classes].
+    """The exact chance of a majority, when votes are Dirichlet-multinomial with `alpha` [turns, classes].
 
     Such counts are independent negative binomial ones, given their sum. So the chance that a class
     has `top` votes and all others fewer is a coefficient of a product of polynomials.

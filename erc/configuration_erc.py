@@ -27,11 +27,11 @@ class ErcConfig(PreTrainedConfig):
 
     format_version: int = FORMAT_VERSION
 
-    text_config: dict | PreTrainedConfig | None = None
+    text_config: Any = None  # a PreTrainedConfig, or its dict
     text_encoder_id: str | None = None
     text_start_token: int = 0
     text_context: int = 0  # tokens in a window of turns; 0 encodes each turn alone
-    audio_config: dict | PreTrainedConfig | None = None
+    audio_config: Any = None
     audio_encoder_id: str | None = None
     audio_normalize: bool = True
     audio_mix: bool = False  # a learned mix of every layer's mean and deviation, not the last one's mean

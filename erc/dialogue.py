@@ -1,6 +1,7 @@
 """The dialogue models. Each maps windows of turn vectors to states and logits."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -52,7 +53,7 @@ class Seq2Seq(nn.Module):
         mask = causal_mask(vectors.shape[1], vectors.device)
         for block in self.encoder:
             states = block(states, mask)
-        return [block.cross.memorise(states) for block in self.decoder]
+        return [cast(Block, block).cross.memorise(states) for block in self.decoder]
 
     def decode(self, encoded: list[Tensor], previous: Tensor) -> Tensor:
         """All turns at once, given the distribution before each."""

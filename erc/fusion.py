@@ -26,12 +26,12 @@ class Features(nn.Module):
 
     def fit(self, batches: Iterable[Tensor]) -> None:
         """Take the mean and deviation from the training turns that have this modality."""
-        count, total, squares = 0, 0.0, 0.0
+        count, total, squares = 0, torch.zeros(()), torch.zeros(())
         for batch in batches:
             rows = batch[is_present(batch)].double()
             count, total, squares = count + len(rows), rows.sum(0) + total, rows.square().sum(0) + squares
         if count:
-            mean = torch.as_tensor(total / count)
+            mean = total / count
             deviation = (squares / count - mean.square()).clamp(min=0).sqrt()
             self.mean.copy_(mean)
             # A feature that never varied in training must not be blown up when it does.

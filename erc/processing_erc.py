@@ -18,7 +18,7 @@ _HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "
 
 
 class ErcProcessor(ProcessorMixin):
-    """`speaker_prefix` is "none", or puts "letter" (A, B, … by first appearance) or "name" before the text."""
+    """`speaker_prefix` is "none", "letter" (A, B, … by first appearance) or "name"."""
 
     def __init__(
         self,
@@ -27,7 +27,8 @@ class ErcProcessor(ProcessorMixin):
         speaker_prefix: str = "none",
     ) -> None:
         super().__init__()
-        self.tokenizer, self.reads_audio, self.speaker_prefix = tokenizer, reads_audio, speaker_prefix
+        self.tokenizer: Any = tokenizer
+        self.reads_audio, self.speaker_prefix = reads_audio, speaker_prefix
 
     def __call__(
         self,
@@ -68,7 +69,7 @@ class ErcProcessor(ProcessorMixin):
 
     def _tokens(self, turns: list[Turn], speakers: list[int]) -> list[list[int]]:
         """Each turn's tokens and a separator; nothing for a turn that will be judged by its audio alone."""
-        if not turns or self.tokenizer is None:
+        if not turns:
             return []
         texts = [
             self._prefix(turn, number) + (turn.get("text") or "").strip()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -41,7 +42,7 @@ class SpeechEncoder(nn.Module):
         self.shape = (len(self.stack.layers) + 1, 2 * width) if self.mix else (1, width)
 
     @property
-    def stack(self) -> nn.Module:
+    def stack(self) -> Any:
         """The Transformer, above the convolutions."""
         return self.backbone if self.kind == "whisper" else self.backbone.encoder
 
@@ -104,7 +105,7 @@ class SpeechEncoder(nn.Module):
             yield states
 
 
-def _convolve(extractor: nn.Module, samples: Tensor) -> Tensor:
+def _convolve(extractor: Any, samples: Tensor) -> Tensor:
     """wav2vec 2.0's convolutions as matrix products over [frames, channels]."""
     frames = samples[:, None]
     for layer in extractor.conv_layers:

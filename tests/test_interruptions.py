@@ -75,7 +75,9 @@ def test_an_interrupted_run_resumes(encoders, table, tmp_path, monkeypatch, unin
 
 
 def test_a_killed_run_resumes(encoders, table, tmp_path, uninterrupted, capsys):
-    script = "import os, sys, erc.cli, erc.training.run as run; run.write_card = lambda *_: os._exit(9); erc.cli.main()"
+    script = (
+        "import os, erc.cli, erc.training.run as r; r.write_card = lambda *_: os._exit(9); erc.cli.main()"
+    )
     arguments = train_flags(encoders, table, tmp_path, "dpn-kl", **OPTIONS)
     assert (
         subprocess.run([sys.executable, "-c", script, "train", *arguments], capture_output=True).returncode
@@ -150,7 +152,8 @@ def test_two_ranks_and_accumulation_match_one_process(encoders, table, tmp_path)
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    launch = f"-m accelerate.commands.launch --multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 --main_process_port {port}"
+    launch = f"-m accelerate.commands.launch --multi_gpu --num_processes 2 --main_process_port {port}"
+    launch += " --main_process_ip 127.0.0.1"
     arguments = train_flags(
         encoders,
         table,

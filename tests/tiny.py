@@ -17,7 +17,30 @@ from erc.training.recipes import recipe_settings
 from erc.training.tasks import Classes, Task
 from erc.votes import Panel
 
-WORDS = ["yes", "no", "good", "bad", "great", "awful", "the", "bus", "left", "again", "we", "won", "sorry", "why", "A", "B", "C", "D", ":", "Ana", "Ben", "Cy"]
+WORDS = [
+    "yes",
+    "no",
+    "good",
+    "bad",
+    "great",
+    "awful",
+    "the",
+    "bus",
+    "left",
+    "again",
+    "we",
+    "won",
+    "sorry",
+    "why",
+    "A",
+    "B",
+    "C",
+    "D",
+    ":",
+    "Ana",
+    "Ben",
+    "Cy",
+]
 LABELS = ("angry", "happy", "neutral")
 SMALL = {"hidden_size": 16, "feedforward_size": 16, "dialogue_heads": 2}
 

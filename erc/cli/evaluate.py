@@ -46,9 +46,7 @@ def main(argv: list[str]) -> int:
         pipeline, record = pipeline_from_flags(args, name), _training_record(name, args.revision)
         same_corpus = record.get("corpus", {}).get("name") == corpus.name
         if args.split is None and corpus.name == "iemocap" and not same_corpus:
-            raise ErcError(
-                f"{name} is not a fold of IEMOCAP: say what to score with --split session5 or --split all"
-            )
+            raise ErcError(f"{name} is not a fold of IEMOCAP: choose --split session5, or all")
         split = args.split or (f"session{record['fold']}" if corpus.name == "iemocap" else "test")
         outputs = systems[name] = evaluate(
             pipeline, corpus, split, same_corpus and record["settings"]["drop_unscored"]
@@ -56,7 +54,9 @@ def main(argv: list[str]) -> int:
         scores = outputs.all_scores()
         if not scores:
             raise ErcError(f"no turn of the {split} split has a label")
-        table = f"{printable(name)} on {corpus.name}, {split}\n{scores_table(scores, pipeline.model.config.labels)}"
+        table = f"{printable(name)} on {corpus.name}, {split}\n" + scores_table(
+            scores, pipeline.model.config.labels
+        )
         print(json.dumps(scores) if args.json else table, flush=True)
     if args.output_dir:
         first = systems[args.model[0]]

@@ -62,7 +62,7 @@ def text_backbone(name: str) -> tuple[PreTrainedModel, PreTrainedTokenizerFast]:
 
 
 def audio_backbone(name: str, layers: int | float | None) -> tuple[PreTrainedModel, bool]:
-    """The encoder with its lowest `layers` (a count, or a fraction), and whether it wants normalised clips."""
+    """The encoder's lowest `layers` (a count, or a fraction), and whether it wants normalised clips."""
     with loading(name):
         options = _options(name)
         kind = AutoConfig.from_pretrained(name, **options).model_type
@@ -80,7 +80,7 @@ def audio_backbone(name: str, layers: int | float | None) -> tuple[PreTrainedMod
 
 
 def _options(name: str) -> dict[str, Any]:
-    """An encoder that is already cached is read without asking the Hub, which is quicker and works offline."""
+    """A cached encoder is read without asking the Hub, which is quicker and works offline."""
     cached = not Path(name).exists() and isinstance(try_to_load_from_cache(name, "model.safetensors"), str)
     return {"local_files_only": cached, "trust_remote_code": False}
 

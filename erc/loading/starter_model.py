@@ -45,7 +45,7 @@ def load_starter(folder: Path = FOLDER) -> tuple[ErcModel, ErcProcessor]:
 
 
 def pack_starter(checkpoint: Path, folder: Path = FOLDER) -> None:
-    """Store in float16 what differs from the pretrained encoder, each merged LoRA update as its two factors."""
+    """Store in float16 what differs from the pretrained encoder, each LoRA update as two factors."""
     model = ErcModel.from_pretrained(checkpoint)
     rank = read_json(checkpoint / "training.json")["settings"]["lora_rank"]
     backbone, _ = text_backbone(model.config.text_encoder_id)

@@ -75,7 +75,7 @@ def _dialogue_turns(outputs: Outputs, dialogue_id: str | None) -> list[dict]:
     turns = [turn for turn in outputs.predictions() if turn["dialogue_id"] == dialogue_id]
     if not turns:
         raise ErcError(
-            f"the scored split has no dialogue {dialogue_id!r}; one of its ids is {outputs.turns[0]['dialogue_id']!r}"
+            f"the split has no dialogue {dialogue_id!r}; its first is {outputs.turns[0]['dialogue_id']!r}"
         )
     for turn in turns:
         positions = [classes.positions[vote] for vote in turn["labels"] or ()]

@@ -33,7 +33,7 @@ class Segments(torch.utils.data.Dataset):
         self.dialogues, self.window, self.subsequences, self.seed = dialogues, window, subsequences, seed
         self.slots = []
         for number, dialogue in dialogues.numbered(numbers):
-            labelled = dialogues.task.learned.votes(dialogue["turns"]).any(1)
+            labelled = dialogues.task.learned.votes(dialogue["turns"]).sum(1)
             starts = range(0, len(labelled), window)
             self.slots += [(number, start) for start in starts if labelled[start : start + window].any()]
         if not self.slots:

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from safetensors.torch import load_file
 from transformers import TrainingArguments, set_seed
 
 from erc.errors import ErcError
+from erc.fusion import Features
 from erc.kernels import has_fast_bfloat16
 from erc.modeling_erc import ErcModel
 from erc.processing_erc import ErcProcessor
@@ -102,7 +103,7 @@ def fit(job: Job, model: ErcModel, processor: ErcProcessor) -> ErcTrainer:
             )
             if job.start_from is None:
                 rows = (store.read(number, 0, dialogues.lengths[number]) for number in fold.train)
-                model.fusion.features[name].fit(rows)
+                cast(Features, model.fusion.features[name]).fit(rows)
 
     set_seed(job.seed)  # whether or not the stage ran, or came from the cache
     choose_trained_weights(model, settings)
