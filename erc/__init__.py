@@ -16,6 +16,7 @@ _EXPORTS = {
     "load": "loading.checkpoints",
     "load_corpus": "datasets_scripts",
     "read_conversations": "recordings",
+    "read_corpus": "datasets_scripts",
 }
 __all__ = list(_EXPORTS)
 
