@@ -241,3 +241,11 @@ def test_subsequences_depend_on_the_seed_alone_and_schedules_on_the_corpus(table
         return round(plan["max_steps"] * plan["per_device_train_batch_size"] / len(segments.slots))
 
     assert epochs(1) == 30 > epochs(50) > epochs(200) == 2
+
+
+def test_a_model_trained_on_single_turns_reads_no_context(encoders, table, tmp_path):
+    rows = [{"text": row["text"], "labels": row["labels"]} for row in csv.DictReader(table.open())]
+    train(encoders, write_rows(tmp_path / "single.csv", rows), tmp_path / "run", audio=None)
+    pipe = erc.load(tmp_path / "run/fold-1", dtype="float32")
+    after, alone = pipe([{"turns": [{"text": "bad"}, {"text": "good"}]}, {"turns": [{"text": "good"}]}])
+    np.testing.assert_allclose(scores(after[1:]), scores(alone), atol=1e-5)

@@ -78,6 +78,10 @@ def train(
     dialogues = Dialogues(
         corpus, training_task(corpus, settings.classes, settings.raw_votes), settings.drop_unscored
     )
+    if (
+        max(dialogues.lengths) == 1 and start_from is None
+    ):  # context that training never sees is not read later
+        settings = replace(settings, text_context=0)
     divisions = make_folds(dialogues, folds, settings.classes, settings.max_train_dialogues)
     decisive = {name: value for name, value in arguments.items() if not name.startswith(_INCIDENTAL)}
     identity = {"data": corpus.digest, "recipe": recipe, "model": start_from, **asdict(settings), **decisive}
