@@ -93,7 +93,6 @@ def conversation(data: Path, turns: int, audio: bool = True) -> dict[str, Any]:
 
 def untrained_pipeline(recipe: str, **changes: Any) -> Any:
     """Real encoders under a dialogue model whose values do not affect its speed."""
-    from transformers.utils import logging
 
     from erc.pipeline_erc import ErcPipeline
     from erc.training.assembly import new_model
@@ -101,7 +100,6 @@ def untrained_pipeline(recipe: str, **changes: Any) -> Any:
     from erc.training.tasks import Classes, Task
     from erc.votes import Panel
 
-    logging.disable_progress_bar()
     classes = Classes(tuple("abcde"), {})
     encoder = {} if recipe == "default" else {"audio_encoder": WAV2VEC2}
     settings = recipe_settings(recipe, **{"modalities": "both", **encoder, **changes})

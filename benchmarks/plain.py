@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from transformers import AutoFeatureExtractor, AutoModel, AutoTokenizer
 
 from erc.audio import SAMPLE_RATE, read_clip
-from erc.loading.encoders import loading
+from erc.loading.sources import quietly
 
 CLASSES, WIDTH = 5, 256
 
@@ -46,7 +46,7 @@ class PlainDialogueModel(nn.Module):
 
 class PlainSystem:
     def __init__(self) -> None:
-        with loading("the encoders"):
+        with quietly():
             self.tokenizer, self.bert = AutoTokenizer.from_pretrained(BERT), AutoModel.from_pretrained(BERT)
             self.extractor = AutoFeatureExtractor.from_pretrained(WAV2VEC2)
             self.wav2vec2 = AutoModel.from_pretrained(WAV2VEC2)

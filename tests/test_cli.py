@@ -110,3 +110,12 @@ def test_evaluate_draws_the_figures(checkpoint, table, tmp_path, capsys):
     }
     assert main([*arguments, "--dialogue", "nowhere"]) == 1
     assert "no dialogue 'nowhere'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"), [("--device", "no device './x'"), ("--model", "no such folder")]
+)
+def test_a_wrong_device_or_model_gets_one_message(checkpoint, capsys, monkeypatch, flag, message):
+    give_input(monkeypatch, "Ana: yes\n")
+    assert main(["predict", "-", "--model", checkpoint, flag, "./x"]) == 1
+    assert message in capsys.readouterr().err

@@ -1,5 +1,7 @@
 """The unpadded encoders give what the stock models give."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -111,3 +113,9 @@ def test_special_tokens_in_the_text_stay_text(encoders):
 def test_an_encoder_of_the_wrong_kind_is_refused(encoders, text, audio):
     with pytest.raises(ErcError, match="cannot"):
         tiny_pipeline(encoders, "default", text, audio)
+
+
+def test_an_encoder_without_its_tokenizer_is_refused(encoders, tmp_path):
+    shutil.copytree(encoders["bert"], tmp_path / "bert", ignore=shutil.ignore_patterns("token*"))
+    with pytest.raises(ErcError, match="tokenizer"):
+        tiny_pipeline({"bert": str(tmp_path / "bert")}, "default", audio=None)

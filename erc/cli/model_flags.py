@@ -23,10 +23,8 @@ def add_model_flags(parser: ArgumentParser, **model_options: Any) -> None:
 
 
 def pipeline_from_flags(args: Namespace, checkpoint: str | None) -> "ErcPipeline":
-    from transformers.utils import logging
 
     from erc.loading.checkpoints import load
 
-    logging.disable_progress_bar()
     revision = {"revision": args.revision} if args.revision else {}
     return load(checkpoint, dtype=args.dtype, device=args.device, **revision)

@@ -53,7 +53,7 @@ def main(argv: list[str]) -> int:
             if args.report:
                 kept.append(dialogue)
     if kept:
-        from erc.loading.encoders import public_name
+        from erc.loading.sources import public_name
         from erc.reports.page import write_page
 
         write_page(

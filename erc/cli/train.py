@@ -18,13 +18,11 @@ def main(argv: list[str]) -> int:
         raise ErcError("--sessions applies to --corpus iemocap")
     corpus = corpus_from_flags(args, args.sessions)
 
-    from transformers.utils import logging
 
     from erc.training import processes
     from erc.training.publishing import check_access, publish
     from erc.training.run import train
 
-    logging.disable_progress_bar()
     options = {name: value for name, value in vars(args).items() if name in SETTING_NAMES}
     options |= _training_arguments(rest)
     if args.push_to_hub:

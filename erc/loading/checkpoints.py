@@ -7,7 +7,7 @@ import torch
 
 from erc.configuration_erc import TASK, ErcConfig
 from erc.errors import ErcError
-from erc.loading.encoders import loading
+from erc.loading.sources import loading
 from erc.loading.starter_model import load_starter
 from erc.modeling_erc import ErcModel
 from erc.pipeline_erc import ErcPipeline
@@ -27,6 +27,11 @@ def load(
 
     Code stored with the checkpoint is never run. `hub_options` are such as `revision` and `token`.
     """
+    if isinstance(device, str):
+        try:
+            torch.empty(0, device=device)
+        except (RuntimeError, AssertionError, ImportError) as error:
+            raise ErcError(f"there is no device {device!r} here; try cpu, cuda or mps") from error
     model, processor = load_parts(checkpoint, **hub_options)
     return ErcPipeline(model=model, processor=processor, task=TASK, dtype=dtype, device=device)
 
@@ -40,8 +45,7 @@ def load_parts(checkpoint: str | Path | None, **hub_options: Any) -> tuple[ErcMo
         raise ErcError(
             f"{name} is not a checkpoint folder" + (f"; did you mean {folds[0]}?" if folds else "")
         )
-    looks_local = isinstance(checkpoint, Path) or len(path.parts) != 2 or name.startswith((".", "/", "~"))
-    if not path.exists() and (looks_local or path.parent.is_dir()):
+    if not path.exists() and (isinstance(checkpoint, Path) or path.parent.is_dir()):
         raise ErcError(f"{name}: no such folder (a Hub id looks like owner/name)")
     with loading(name):
         settings, _ = ErcConfig.get_config_dict(name, **hub_options)

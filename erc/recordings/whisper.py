@@ -17,6 +17,7 @@ from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 from erc.audio import SAMPLE_RATE
 from erc.errors import ErcError
 from erc.kernels import prepare
+from erc.loading.sources import load_options, loading
 
 WINDOW_SECONDS = 30
 POSITIONS_PER_SECOND = 50
@@ -37,16 +38,18 @@ class Hypothesis:
 
 class Whisper:
     def __init__(self, name: str) -> None:
-        try:
-            config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        with loading(name):
+            options = load_options(
+                name, "tokenizer.json", "preprocessor_config.json", "generation_config.json"
+            )
+            config = AutoConfig.from_pretrained(name, **options)
             if config.model_type != "whisper":
                 raise ValueError(f"it is a {config.model_type} model, not a Whisper model")
-            self.processor = WhisperProcessor.from_pretrained(name)
+            self.processor = WhisperProcessor.from_pretrained(name, **options)
             dtype = torch.float16 if torch.cuda.is_available() else torch.float32
-            model = WhisperForConditionalGeneration.from_pretrained(name, dtype=dtype, use_safetensors=True)
-        except (OSError, ValueError) as error:
-            cause = str(error).partition("\n")[0]
-            raise ErcError(f"cannot load the speech recogniser {name}: {cause}") from error
+            model = WhisperForConditionalGeneration.from_pretrained(
+                name, dtype=dtype, use_safetensors=True, **options
+            )
         self.name, self.settings = name, model.generation_config
         self.model = model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
         self.languages = {token[2:-2]: i for token, i in getattr(self.settings, "lang_to_id", {}).items()}

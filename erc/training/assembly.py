@@ -10,7 +10,8 @@ from torch import nn
 from erc.configuration_erc import ErcConfig
 from erc.errors import ErcError
 from erc.loading.checkpoints import load_parts
-from erc.loading.encoders import audio_backbone, public_name, text_backbone
+from erc.loading.encoders import audio_backbone, text_backbone
+from erc.loading.sources import public_name
 from erc.modeling_erc import ErcModel
 from erc.processing_erc import ErcProcessor
 from erc.training.recipes import Settings

@@ -15,7 +15,7 @@ from erc.datasets_scripts import Corpus
 from erc.errors import ErcError
 from erc.files import atomic, write_json
 from erc.loading.checkpoints import load_parts
-from erc.loading.encoders import public_name
+from erc.loading.sources import public_name
 from erc.modeling_erc import ErcModel
 from erc.training import processes
 from erc.training.assembly import modality_names, shape_of

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from transformers import Trainer, TrainingArguments
 
 from erc.errors import ErcError
+from erc.loading.sources import quietly
 from erc.losses import targets_for
 from erc.modeling_erc import ErcModel
 from erc.training import processes
@@ -181,7 +182,8 @@ class ErcTrainer(Trainer):
             save_file(self._snapshot(), folder / "current.safetensors")
             save_file(self.best_weights, folder / "best.safetensors")
         else:
-            self.model.save_pretrained(folder)
+            with quietly():
+                self.model.save_pretrained(folder)
             self.data_collator.processor.save_pretrained(folder)
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: nn.Module | None = None) -> None:
