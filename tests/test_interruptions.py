@@ -125,7 +125,7 @@ def test_the_cache_follows_its_inputs_and_rebuilds_damaged_entries(encoders, tmp
     flipped.write_bytes(flipped.read_bytes()[:-4] + b"oops")
     assert not cache.is_whole(truncated) and not cache.is_whole(flipped)
     assert entries() == first == dict.fromkeys(first, True)
-    assert len(entries(audio_layers=1)) == 6
+    assert len(entries(audio_layers=2)) == 6
     other = Path(shutil.copytree(encoders["wav2vec2"], tmp_path / "other"))
     (other / "model.safetensors").write_bytes((other / "model.safetensors").read_bytes()[:-4] + b"\0\0\x80?")
     assert len(entries({"wav2vec2": str(other)})) == 9

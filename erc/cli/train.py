@@ -18,7 +18,6 @@ def main(argv: list[str]) -> int:
         raise ErcError("--sessions applies to --corpus iemocap")
     corpus = corpus_from_flags(args, args.sessions)
 
-
     from erc.training import processes
     from erc.training.publishing import check_access, publish
     from erc.training.run import train

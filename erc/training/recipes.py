@@ -55,7 +55,7 @@ class Settings:
         "frozen", "staged: tuned on single utterances first, then frozen", (*TUNINGS, "staged")
     )
     audio_layers: float | None = _setting(
-        None, "keep this many of the lowest layers, or this fraction", least=0.01, shape=True
+        0.67, "keep this many of the lowest layers, or this fraction", least=0.01, shape=True
     )
     audio_mix: bool = _setting(True, "learn a mix of all kept layers, rather than read the last", shape=True)
     lora_rank: int = _setting(16, "rank of the LoRA updates", least=1)
@@ -128,6 +128,7 @@ _PUBLISHED = Settings(
     raw_votes=False,
     text_context=0,
     audio_mix=False,
+    audio_layers=None,
     modality_dropout=0.0,
     calibrate=False,
     audio_encoder="facebook/wav2vec2-base",

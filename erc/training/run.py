@@ -78,10 +78,8 @@ def train(
     dialogues = Dialogues(
         corpus, training_task(corpus, settings.classes, settings.raw_votes), settings.drop_unscored
     )
-    if (
-        max(dialogues.lengths) == 1 and start_from is None
-    ):  # context that training never sees is not read later
-        settings = replace(settings, text_context=0)
+    if max(dialogues.lengths) == 1 and start_from is None:
+        settings = _without_context(settings, changes)
     divisions = make_folds(dialogues, folds, settings.classes, settings.max_train_dialogues)
     decisive = {name: value for name, value in arguments.items() if not name.startswith(_INCIDENTAL)}
     identity = {"data": corpus.digest, "recipe": recipe, "model": start_from, **asdict(settings), **decisive}
@@ -135,6 +133,14 @@ def _settings(corpus: Corpus, recipe: str, changes: dict[str, Any], start_from: 
     if corpus.name == "iemocap" and settings.classes is None:
         settings = replace(settings, classes=IEMOCAP_CLASSES.get(recipe, 5))
     return settings
+
+
+def _without_context(settings: Settings, changes: dict[str, Any]) -> Settings:
+    """For data with one turn a dialogue. Context that training never sees must not be read later."""
+    unused: dict[str, Any] = {"text_context": 0}
+    if settings.dialogue_model == "relative":  # its blocks could only overfit
+        unused["dialogue_layers"] = changes.get("dialogue_layers", 0)
+    return replace(settings, **unused)
 
 
 def _check_generation(model: ErcModel, settings: Settings) -> None:
