@@ -7,6 +7,7 @@ a sequence ends. It is told by a `Layout`, through the attention interface of tr
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
+from zlib import crc32
 
 import torch
 from torch import Tensor, nn
@@ -20,7 +21,7 @@ from .windows import packs
 T = TypeVar("T")
 
 # Remote code and the installed package can be loaded side by side, each with its own `Layout`.
-ATTENTION = f"erc_packed_{abs(hash(__name__))}"
+ATTENTION = f"erc_packed_{crc32(__name__.encode())}"
 PACKS_KEPT_FOR_BACKWARD = 2
 
 

@@ -43,7 +43,6 @@ class TextEncoder(nn.Module):
                 f"a {self.backbone.config.model_type} model cannot be the text encoder: choose one built "
                 "like BERT, RoBERTa, XLM-R, CamemBERT, DistilBERT, ELECTRA, ALBERT or BART"
             )
-        self.backbone.config._attn_implementation = ATTENTION
         self.backbone.pooler = None
         self.width: int = self.backbone.config.hidden_size
         self.start_token = config.text_start_token
@@ -109,6 +108,8 @@ class TextEncoder(nn.Module):
 
     def _encode(self, pack: list[_Sequence]) -> Tensor:
         """The mean state of each scored piece."""
+        # Set on every call: any other attention would ignore `layout`, and let sequences see each other.
+        self.backbone.config._attn_implementation = ATTENTION
         device = self.backbone.device
         tokens = torch.tensor([[token for s in pack for token in s.tokens[s.cached :]]], device=device)
         embedded = self.backbone.get_input_embeddings()(tokens)

@@ -1,5 +1,7 @@
 """Causal, anonymous, and the same in batches and streams, for every kind of model."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -142,3 +144,17 @@ def test_windows_are_bounded_and_do_not_depend_on_how_items_arrive(costs, carry,
     first = fill_windows([], items[:cut], 10, carry, costs.__getitem__)
     rest = fill_windows(first[-1].items if first else [], items[cut:], 10, carry, costs.__getitem__)
     assert seen(first) + seen(rest) == seen(whole)
+
+
+def test_choosing_another_attention_does_not_let_turns_see_ahead(encoders):
+    pipe = tiny_pipeline(encoders, "default", audio=None)
+    expected = pipe(dialogue(5))
+    pipe.model.set_attn_implementation("sdpa")
+    same(pipe(dialogue(5)), expected)
+
+
+def test_a_model_cast_to_bfloat16_still_predicts(pipe):
+    cast = type(pipe)(
+        model=deepcopy(pipe.model).bfloat16(), processor=pipe.processor, dtype="bfloat16", device="cpu"
+    )
+    np.testing.assert_allclose(scores(cast(dialogue(8))), scores(pipe(dialogue(8))), atol=0.08)

@@ -249,3 +249,13 @@ def test_a_model_trained_on_single_turns_reads_no_context(encoders, table, tmp_p
     pipe = erc.load(tmp_path / "run/fold-1", dtype="float32")
     after, alone = pipe([{"turns": [{"text": "bad"}, {"text": "good"}]}, {"turns": [{"text": "good"}]}])
     np.testing.assert_allclose(scores(after[1:]), scores(alone), atol=1e-5)
+
+
+@pytest.mark.parametrize(("recipe", "text"), [("default", "roberta"), ("cogbart", "bart")])
+def test_activation_checkpointing_and_workers_change_no_result(encoders, table, tmp_path, recipe, text):
+    options = {"audio_tuning": "full", "max_steps": 2}
+    plain = train(encoders, table, tmp_path / "plain", recipe, text, **options)
+    options |= {"activation_checkpointing": True, "dataloader_num_workers": 1}
+    assert train(encoders, table, tmp_path / "other", recipe, text, **options)["mean"] == pytest.approx(
+        plain["mean"], abs=1e-4
+    )

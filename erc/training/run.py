@@ -85,7 +85,9 @@ def train(
     identity = {"data": corpus.digest, "recipe": recipe, "model": start_from, **asdict(settings), **decisive}
     identity = json.loads(json.dumps(identity, default=str))
     folder.check(identity)
-    dialogues.check(divisions[0].all, "audio" in modality_names(settings))
+    dialogues.check(
+        sorted({number for fold in divisions for number in fold.all}), "audio" in modality_names(settings)
+    )
     jobs = [
         Job(settings, dialogues, fold, seed, arguments, folder.work, start_from)
         for fold, seed in product(divisions, seeds)
