@@ -11,6 +11,8 @@ from torch.nn import functional
 
 from .errors import ErcError
 
+_INSTRUCTIONS = torch.backends.cpu.get_cpu_capability()
+
 # Kept outside the modules, so that copying or saving a model never meets these opaque tensors.
 _prepared: WeakKeyDictionary[nn.Module, tuple[Any, Tensor, Tensor | None] | None] = WeakKeyDictionary()
 
@@ -37,6 +39,8 @@ class Linear(nn.Linear):
             return super().forward(input)
         device = input.device.type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else self.weight.dtype
+        if dtype == self.weight.dtype and not self._onednn_is_faster(input):
+            return super().forward(input)
         key = (dtype, self.weight.data_ptr(), self.weight._version)
         entry = _prepared[self]
         if entry is None or entry[0] != key:
@@ -53,6 +57,12 @@ class Linear(nn.Linear):
             return torch.ops.mkldnn._linear_pointwise(input.to(dtype), weight, bias, "none", [], "")
         return functional.linear(input, weight, bias)
 
+    def _onednn_is_faster(self, input: Tensor) -> bool:
+        """It wins on a few rows of a large matrix and, with AVX-512, on many rows of any."""
+        if input.shape[:-1].numel() < 96:
+            return self.weight.numel() >= 1 << 18
+        return _INSTRUCTIONS == "AVX512"
+
     def train(self, mode: bool = True) -> "Linear":
         if mode:
             _prepared.pop(self, None)
@@ -60,7 +70,7 @@ class Linear(nn.Linear):
 
 
 def _onednn_runs(device: str, dtype: torch.dtype) -> bool:
-    if device != "cpu" or torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+    if device != "cpu" or _INSTRUCTIONS not in ("AVX2", "AVX512"):
         return False
     if not torch.backends.mkldnn.is_available():
         return False

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny import dialogue, scores, tiny_pipeline
 
-from erc import ErcError, batching
+from erc import ErcError, batching, kernels
 from erc.windows import fill_windows
 
 SYSTEMS = {
@@ -105,7 +105,8 @@ def test_bfloat16_stays_close_to_float32(pipe, monkeypatch):
     assert 0 < np.abs(scores(pipe(dialogue(8))) - exact).max() < 0.05
 
 
-def test_changed_weights_reach_the_prepared_layers(encoders):
+def test_changed_weights_reach_the_prepared_layers(encoders, monkeypatch):
+    monkeypatch.setattr(kernels.Linear, "_onednn_is_faster", lambda *_: True)  # these are too small for it
     pipe = tiny_pipeline(encoders, "default", audio=None)
     pipe(dialogue(3))
     with torch.no_grad():
