@@ -56,7 +56,9 @@ def test_saving_and_loading_change_nothing(encoders, tmp_path, system):
     pipe = tiny_pipeline(encoders, *system)
     pipe.save_pretrained(tmp_path)
     turns = dialogue(9)
-    assert erc.load(tmp_path, dtype="float32", device="cpu")(turns) == pipe(turns)
+    loaded = erc.load(tmp_path, dtype="float32", device="cpu")
+    torch.testing.assert_close(loaded.model.state_dict(), pipe.model.state_dict(), rtol=0, atol=0)
+    np.testing.assert_allclose(scores(loaded(turns)), scores(pipe(turns)), atol=1e-6)
     model, processor = AutoModel.from_pretrained(tmp_path), AutoProcessor.from_pretrained(tmp_path)
     np.testing.assert_allclose(
         model(**processor(turns)).probabilities.detach(), scores(pipe(turns)), atol=1e-5

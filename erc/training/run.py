@@ -5,25 +5,21 @@ import shutil
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
-from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from erc import __version__
 from erc.datasets_scripts import Corpus
-from erc.errors import ErcError
 from erc.files import atomic, write_json
-from erc.loading.checkpoints import load_parts
-from erc.loading.sources import public_name
-from erc.modeling_erc import ErcModel
 from erc.training import processes
-from erc.training.assembly import modality_names, shape_of
+from erc.training.assembly import modality_names
 from erc.training.calibrate import calibrate
 from erc.training.card import write_card
 from erc.training.dialogues import Dialogues, make_folds
 from erc.training.fitting import Job, fit, selection, training_arguments
-from erc.training.recipes import IEMOCAP_CLASSES, SETTING_NAMES, SHAPE_NAMES, Settings, recipe_settings
+from erc.training.recipes import SETTING_NAMES
+from erc.training.record import training_record
+from erc.training.resolution import check_generation, resolved_settings, without_context
 from erc.training.run_folder import RunFolder
 from erc.training.scoring import predict
 from erc.training.tasks import training_task
@@ -40,15 +36,6 @@ _INCIDENTAL = (
     "report_to",
     "run_name",
     "local_rank",
-)
-_RECORDED = (
-    "max_steps",
-    "per_device_train_batch_size",
-    "gradient_accumulation_steps",
-    "world_size",
-    "warmup_steps",
-    "bf16",
-    "metric_for_best_model",
 )
 
 
@@ -72,14 +59,14 @@ def train(
     start_from = None if model is None else str(model)
     folder = RunFolder(Path(output_dir))
     training_arguments(folder.work, arguments)
-    settings = _settings(corpus, recipe, changes, start_from)
+    settings = resolved_settings(corpus, recipe, changes, start_from)
     processes.say(f"Training {recipe} on the {' and '.join(modality_names(settings))} of {corpus.name}.")
 
     dialogues = Dialogues(
         corpus, training_task(corpus, settings.classes, settings.raw_votes), settings.drop_unscored
     )
     if max(dialogues.lengths) == 1 and start_from is None:
-        settings = _without_context(settings, changes)
+        settings = without_context(settings, changes)
     divisions = make_folds(dialogues, folds, settings.classes, settings.max_train_dialogues)
     decisive = {name: value for name, value in arguments.items() if not name.startswith(_INCIDENTAL)}
     identity = {"data": corpus.digest, "recipe": recipe, "model": start_from, **asdict(settings), **decisive}
@@ -93,7 +80,7 @@ def train(
         for fold, seed in product(divisions, seeds)
     ]
     built = [jobs[0].build()]  # an encoder that does not load must not leave a claimed folder behind
-    _check_generation(built[0][0], settings)
+    check_generation(built[0][0], settings)
     for job in jobs:
         selection(job)
     if processes.is_main():
@@ -115,42 +102,6 @@ def train(
     return results
 
 
-def _settings(corpus: Corpus, recipe: str, changes: dict[str, Any], start_from: str | None) -> Settings:
-    """The recipe, with what it leaves to the data or to the checkpoint filled in."""
-    settings = recipe_settings(recipe, **changes)
-    if start_from is not None:
-        shape = shape_of(*load_parts(start_from))
-        if fixed := [name for name in changes if name in SHAPE_NAMES and changes[name] != shape.get(name)]:
-            raise ErcError(f"--{fixed[0]} cannot be changed, since --model {start_from} has fixed it")
-        settings = replace(settings, **shape)
-        if settings.audio_tuning == "staged":  # the checkpoint's speech encoder has had its stage
-            settings = replace(settings, audio_tuning="frozen")
-    if settings.modalities is None:
-        held = [name for name in ("text", "audio") if getattr(corpus, f"has_{name}")]
-        alone = {"utterance": held[-1:], "cogbart": ["text"]}.get(recipe, held)
-        settings = replace(settings, modalities="both" if len(alone) == 2 else (alone or ["text"])[0])
-    for name in modality_names(settings):
-        if not getattr(corpus, f"has_{name}"):
-            raise ErcError(f"the run needs {name}, and the data has none")
-    if corpus.name == "iemocap" and settings.classes is None:
-        settings = replace(settings, classes=IEMOCAP_CLASSES.get(recipe, 5))
-    return settings
-
-
-def _without_context(settings: Settings, changes: dict[str, Any]) -> Settings:
-    """For data with one turn a dialogue. Context that training never sees must not be read later."""
-    unused: dict[str, Any] = {"text_context": 0}
-    if settings.dialogue_model == "relative":  # its blocks could only overfit
-        unused["dialogue_layers"] = changes.get("dialogue_layers", 0)
-    return replace(settings, **unused)
-
-
-def _check_generation(model: ErcModel, settings: Settings) -> None:
-    is_bart = getattr(model.config.text_config, "model_type", None) == "bart"
-    if settings.beta and not (is_bart and settings.text_tuning != "frozen"):
-        raise ErcError("the generation loss needs a BART text encoder that is being tuned; or pass --beta 0")
-
-
 def _finish(job: Job, recipe: str, trainer: ErcTrainer, path: Path) -> None:
     """Calibrate on validation, score on test, and save the whole checkpoint."""
     model, collator, bfloat16 = trainer.model, trainer.data_collator, trainer.args.bf16
@@ -159,7 +110,10 @@ def _finish(job: Job, recipe: str, trainer: ErcTrainer, path: Path) -> None:
     test = predict(model, collator, job.fold.test, bfloat16)
     if not processes.is_main():
         return
-    record = _record(job, recipe, trainer) | {"scores": test.all_scores(), "validation": validation.scores()}
+    record = training_record(job, recipe, trainer) | {
+        "scores": test.all_scores(),
+        "validation": validation.scores(),
+    }
     for abandoned in path.parent.glob(f".partial-*-{path.name}"):
         shutil.rmtree(abandoned)
     with atomic(path) as temporary:
@@ -167,41 +121,3 @@ def _finish(job: Job, recipe: str, trainer: ErcTrainer, path: Path) -> None:
         test.write_predictions(temporary / "predictions.jsonl")
         write_json(temporary / "training.json", record)
         write_card(temporary, record)
-
-
-def _record(job: Job, recipe: str, trainer: ErcTrainer) -> dict[str, Any]:
-    """How the checkpoint was made, without any local path."""
-    config, corpus = trainer.model.config, job.dialogues.corpus
-    absent = tuple(f"{name}_" for name in ("text", "audio") if name not in config.modalities)
-    settings = {
-        name: value
-        for name, value in asdict(job.settings).items()
-        if not name.startswith(absent) and not name.endswith("_encoder")
-    }
-    numeric = {name: value for name, value in job.arguments.items() if isinstance(value, int | float)}
-    return {
-        "recipe": recipe,
-        "corpus": {
-            "name": corpus.name,
-            "credit": corpus.credit,
-            "licence": corpus.licence,
-            "dialogues": {name: len(getattr(job.fold, name)) for name in ("train", "validation", "test")},
-        },
-        "fold": job.fold.number,
-        "seed": job.seed,
-        "labels": config.labels,
-        "modalities": config.modalities,
-        "encoders": {"text": config.text_encoder_id, "audio": config.audio_encoder_id},
-        "causal": config.causal,
-        "anonymous": job.settings.speaker_prefix != "name",
-        "settings": {
-            **settings,
-            **numeric,
-            **{name: getattr(trainer.args, name) for name in _RECORDED},
-            "window": config.window,
-            "best_step": trainer.state.best_global_step,
-            "started_from": job.start_from and public_name(job.start_from),
-        },
-        "versions": {"erc": __version__, **{name: version(name) for name in ("torch", "transformers")}},
-        "format_version": config.format_version,
-    }
