@@ -59,26 +59,29 @@ class BartEncoder(nn.Module):
         for layer in encoder.layers:
             memory = layer(memory, layout)
 
-        states = self._decode([u.tokens for u in pack], memory, lengths)
-        pooled = _max_by(states.float(), torch.repeat_interleave(torch.tensor(lengths)), len(pack))
+        # One pass of the decoder reads each turn and its response, which share the memory's keys.
+        targets = [target for u in pack for target in (u.tokens, u.response)]
+        states = self._decode(targets, memory, lengths)
+        sequence = torch.repeat_interleave(torch.tensor([len(target) for target in targets]))
+        owners, is_response = sequence // 2, sequence % 2 == 1
+        pooled = _max_by(states[~is_response].float(), owners[~is_response], len(pack))
         losses = pooled.new_zeros(len(pack))
-        if any(u.response for u in pack):
-            responses = [u.response for u in pack]
-            logits = self.backbone.lm_head(self._decode(responses, memory, lengths))
-            targets = torch.tensor([token for response in responses for token in response], device=device)
-            owners = torch.repeat_interleave(targets.new_tensor([len(response) for response in responses]))
-            losses = losses.index_add(
-                0, owners, functional.cross_entropy(logits.float(), targets, reduction="none")
-            )
+        if is_response.any():
+            logits = self.backbone.lm_head(states[is_response]).float()
+            wanted = torch.tensor([token for u in pack for token in u.response], device=device)
+            per_token = functional.cross_entropy(logits, wanted, reduction="none")
+            losses = losses.index_add(0, owners[is_response].to(device), per_token)
         return torch.cat([pooled, losses[:, None]], 1)
 
     def _decode(self, targets: list[list[int]], memory: Tensor, memory_lengths: list[int]) -> Tensor:
+        """Two consecutive `targets` attend to each sequence of the `memory`."""
         decoder = self.backbone.model.decoder
         first = self.backbone.config.decoder_start_token_id
         states = _embed(decoder, [[first, *target][:-1] for target in targets])
-        steps = [torch.arange(len(target)) for target in targets]
+        steps = [torch.arange(len(target)) for target in targets if target]
         causal = Layout(steps, steps, memory.device)
-        across = Layout.full([len(target) for target in targets], memory_lengths, memory.device)
+        both = [len(one) + len(other) for one, other in zip(targets[::2], targets[1::2], strict=True)]
+        across = Layout.full(both, memory_lengths, memory.device)
         for layer in decoder.layers:
             states = layer(states, causal, memory, encoder_attention_mask=across)
         return states[0]

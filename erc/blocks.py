@@ -5,24 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .configuration_erc import ErcConfig
+from .dropout import Dropout
 from .kernels import Linear
-
-
-class Dropout(nn.Module):
-    """Dropout that draws 16 random bits a value, several times cheaper on a CPU than `nn.Dropout`."""
-
-    def __init__(self, rate: float) -> None:
-        super().__init__()
-        self.rate = rate
-
-    def forward(self, values: Tensor) -> Tensor:
-        if not (self.training and self.rate and torch.is_grad_enabled()):
-            return values
-        if values.device.type != "cpu":
-            return functional.dropout(values, self.rate)
-        bits = torch.empty((values.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-        draws = bits.view(torch.int16)[: values.numel()].view(values.shape)
-        return (values * (draws >= round(self.rate * 2**16) - 2**15)).mul_(1 / (1 - self.rate))
 
 
 class Attention(nn.Module):

@@ -6,8 +6,9 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from .blocks import Block, Dropout, causal_mask
+from .blocks import Block, causal_mask
 from .configuration_erc import ErcConfig
+from .dropout import Dropout
 from .kernels import Linear, prepared
 
 FARTHEST = 8  # turns further back than this share one position

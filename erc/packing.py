@@ -16,6 +16,7 @@ from torch.utils.checkpoint import checkpoint
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from .conversation import KeyValueCache
+from .dropout import CheapDropout
 from .windows import packs
 
 T = TypeVar("T")
@@ -107,6 +108,8 @@ def in_packs(
 
     In training, the packs of an unusually long batch are computed again in the backward pass.
     """
+    if torch.is_grad_enabled() and device.type == "cpu":
+        encode = partial(_with_cheap_dropout, encode)
     results = []
     for index, pack in enumerate(packs(items, 1536 if device.type == "cpu" else 8192, length)):
         if torch.is_grad_enabled() and index >= PACKS_KEPT_FOR_BACKWARD:
@@ -116,6 +119,11 @@ def in_packs(
         else:
             results.append(encode(pack))
     return torch.cat(results)
+
+
+def _with_cheap_dropout(encode: Callable[[list[T]], Tensor], pack: list[T]) -> Tensor:
+    with CheapDropout():
+        return encode(pack)
 
 
 def weighted_mean(rows: Tensor, weights: Sequence[int], turns: Sequence[int], count: int) -> Tensor:

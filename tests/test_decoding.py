@@ -7,9 +7,10 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from erc.blocks import Block, Dropout, causal_mask
+from erc.blocks import Block, causal_mask
 from erc.configuration_erc import ErcConfig
 from erc.dialogue import Seq2Seq, Windows
+from erc.dropout import Dropout
 from erc.fusion import Fusion
 from erc.training.recipes import Settings
 from erc.training.schedules import forcing_ratio

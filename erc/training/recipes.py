@@ -81,6 +81,9 @@ class Settings:
     kl_weight: float = _setting(20.0, "λ of DPN-KL")
     alpha: float = _setting(0.0, "weight of the supervised contrastive loss", most=1)
     beta: float = _setting(0.0, "weight of the next-utterance generation loss (BART only)", most=1)
+    generation_share: float = _setting(
+        1.0, "estimate that loss from this random share of a batch's turns", least=0.01, most=1
+    )
     tau: float = _setting(0.07, "temperature of the contrastive loss", least=1e-3)
     calibrate: bool = _setting(True, "fit a temperature and class biases on validation data")
 

@@ -105,7 +105,7 @@ def train(
 def _finish(job: Job, recipe: str, trainer: ErcTrainer, path: Path) -> None:
     """Calibrate on validation, score on test, and save the whole checkpoint."""
     model, collator, bfloat16 = trainer.model, trainer.data_collator, trainer.args.bf16
-    validation = predict(model, collator, job.fold.validation, bfloat16)
+    validation = trainer.validation_outputs()
     calibrate(validation, job.settings.calibrate)
     test = predict(model, collator, job.fold.test, bfloat16)
     if not processes.is_main():

@@ -18,10 +18,11 @@ from erc.training import processes
 from erc.training.examples import Collator, Segments
 from erc.training.recipes import Settings
 from erc.training.schedules import forcing_ratio
-from erc.training.scoring import predict
+from erc.training.scoring import Outputs, predict
 
 ENCODER_RATES = {"lora": 4e-4, "full": 3e-5}
 _STAGING = "unfinished"
+_OUTPUTS = ("validation.logits", "validation.states")
 
 
 class ErcTrainer(Trainer):
@@ -44,7 +45,8 @@ class ErcTrainer(Trainer):
         super().__init__(model, args, data_collator, train_dataset, eval_dataset, **kwargs)
         self.settings = settings
         self.loss_is_scaled_for_ga = True
-        self.best_weights: dict[str, Tensor] = {}
+        self.best_weights: dict[str, Tensor] = {}  # and, under `_OUTPUTS`, what they gave on validation
+        self._latest_outputs: dict[str, Tensor] = {}
         self._saving = False
 
     def train(self, resume_from_checkpoint: str | None = None, **kwargs: Any) -> Any:
@@ -64,6 +66,8 @@ class ErcTrainer(Trainer):
     ) -> Any:
         """This batch's part of the mean over the scored turns of all processes and accumulation steps."""
         ratio = forcing_ratio(self.settings, self.state.global_step / max(1, self.state.max_steps - 1))
+        if "response_ids" in inputs and self.settings.generation_share < 1:
+            inputs = inputs | _sampled_responses(inputs, self.settings.generation_share)
         output = model(**inputs, teacher_forcing=ratio)
         loss = output.loss
         if not loss.isfinite():
@@ -116,15 +120,22 @@ class ErcTrainer(Trainer):
         metric_key_prefix: str = "eval",
     ) -> dict[str, float]:
         """Score whole dialogues, with the model's own predictions fed back."""
-        scores = predict(
-            self.model, self.data_collator, eval_dataset or self.eval_dataset, self.args.bf16
-        ).scores()
+        outputs = predict(self.model, self.data_collator, eval_dataset or self.eval_dataset, self.args.bf16)
+        self._latest_outputs = dict(zip(_OUTPUTS, (outputs.logits, outputs.states), strict=True))
+        scores = outputs.scores()
         metrics = {
             f"{metric_key_prefix}_{name}": value for name, value in scores.items() if isinstance(value, float)
         }
         self.log(metrics)
         self.control: Any = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
         return metrics
+
+    def validation_outputs(self) -> Outputs:
+        """Those of the weights that `train()` ended with."""
+        if _OUTPUTS[0] not in self.best_weights:  # evaluation was turned off
+            return predict(self.model, self.data_collator, self.eval_dataset, self.args.bf16)
+        logits, states = (self.best_weights[name] for name in _OUTPUTS)
+        return Outputs(self.model, self.data_collator.dialogues, self.eval_dataset, logits, states)
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         """The examples are one long pass to the Trainer, so its count of epochs is scaled to the real one."""
@@ -136,7 +147,7 @@ class ErcTrainer(Trainer):
     def _determine_best_metric(self, metrics: dict[str, float], trial: Any) -> bool:
         is_best = super()._determine_best_metric(metrics, trial)
         if is_best:
-            self.best_weights = self._snapshot()
+            self.best_weights = self._snapshot() | self._latest_outputs
         return is_best
 
     def _trained(self) -> dict[str, nn.Parameter]:
@@ -192,3 +203,9 @@ class ErcTrainer(Trainer):
         )
         best = load_file(Path(resume_from_checkpoint, "best.safetensors"))
         self.best_weights = {name: weight.clone() for name, weight in best.items()}
+
+
+def _sampled_responses(inputs: dict[str, Tensor], share: float) -> dict[str, Tensor]:
+    ids, lengths = inputs["response_ids"], inputs["response_lengths"]
+    kept = torch.rand(len(lengths), device=lengths.device) < share
+    return {"response_ids": ids[kept.repeat_interleave(lengths)], "response_lengths": lengths * kept}
