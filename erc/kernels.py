@@ -1,7 +1,8 @@
 """The fastest matrix products that the hardware offers, for weights that are not being trained."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -11,10 +12,15 @@ from torch.nn import functional
 
 from .errors import ErcError
 
+Product = Callable[[Tensor], Tensor]
+
 _INSTRUCTIONS = torch.backends.cpu.get_cpu_capability()
+FEW_ROWS = 256  # from here on, torch's own float32 product is the fastest, unless there is AVX-512
+SMALL_MATRIX = 1 << 18  # on a few rows of a smaller one, calling another library costs more than it saves
 
 # Kept outside the modules, so that copying or saving a model never meets these opaque tensors.
-_prepared: WeakKeyDictionary[nn.Module, tuple[Any, Tensor, Tensor | None] | None] = WeakKeyDictionary()
+_prepared: WeakKeyDictionary[nn.Module, tuple[Any, dict[Any, Product]]] = WeakKeyDictionary()
+_one_off = ContextVar("one_off", default=False)
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
@@ -39,29 +45,28 @@ class Linear(nn.Linear):
             return super().forward(input)
         device = input.device.type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else self.weight.dtype
-        if dtype == self.weight.dtype and not self._onednn_is_faster(input):
+        kernel = self._kernel(input.shape[:-1].numel(), device, dtype)
+        if kernel is None:
             return super().forward(input)
-        key = (dtype, self.weight.data_ptr(), self.weight._version)
-        entry = _prepared[self]
-        if entry is None or entry[0] != key:
-            weight = self.weight.detach().to(dtype)
-            if _onednn_runs(device, dtype):
-                weight = torch.ops.mkldnn._reorder_linear_weight(weight, 256)
-            entry = _prepared[self] = (
-                key,
-                weight,
-                None if self.bias is None else self.bias.detach().to(dtype),
-            )
-        _, weight, bias = entry
-        if weight.is_mkldnn:
-            return torch.ops.mkldnn._linear_pointwise(input.to(dtype), weight, bias, "none", [], "")
-        return functional.linear(input, weight, bias)
+        version = (self.weight.data_ptr(), self.weight._version)
+        if _prepared[self][0] != version:
+            _prepared[self] = version, {}
+        products = _prepared[self][1]
+        if (kernel, dtype) not in products:
+            bias = None if self.bias is None else self.bias.detach().to(dtype)
+            products[kernel, dtype] = kernel(self.weight.detach().to(dtype), bias)
+        return products[kernel, dtype](input)
 
-    def _onednn_is_faster(self, input: Tensor) -> bool:
-        """It wins on a few rows of a large matrix and, with AVX-512, on many rows of any."""
-        if input.shape[:-1].numel() < 96:
-            return self.weight.numel() >= 1 << 18
-        return _INSTRUCTIONS == "AVX512"
+    def _kernel(self, rows: int, device: str, dtype: torch.dtype) -> Callable[..., Product] | None:
+        if dtype != self.weight.dtype:
+            return _onednn if device == "cpu" else _plain
+        if device != "cpu" or dtype != torch.float32:
+            return None
+        if rows < FEW_ROWS and self.weight.numel() < SMALL_MATRIX:
+            return _by_columns
+        if rows < FEW_ROWS and not _one_off.get():
+            return _half_weights
+        return _onednn if _INSTRUCTIONS == "AVX512" else None
 
     def train(self, mode: bool = True) -> "Linear":
         if mode:
@@ -69,14 +74,39 @@ class Linear(nn.Linear):
         return super().train(mode)
 
 
-def _onednn_runs(device: str, dtype: torch.dtype) -> bool:
-    if device != "cpu" or _INSTRUCTIONS not in ("AVX2", "AVX512"):
-        return False
-    if not torch.backends.mkldnn.is_available():
-        return False
-    return dtype == torch.float32 or (
-        dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    )
+def _plain(weight: Tensor, bias: Tensor | None) -> Product:
+    return lambda rows: functional.linear(rows, weight, bias)
+
+
+def _by_columns(weight: Tensor, bias: Tensor | None) -> Product:
+    return _plain(weight.T.contiguous().T, bias)
+
+
+def _onednn(weight: Tensor, bias: Tensor | None) -> Product:
+    dtype, runs = weight.dtype, _INSTRUCTIONS in ("AVX2", "AVX512") and torch.backends.mkldnn.is_available()
+    if runs and dtype != torch.float32:
+        runs = dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    if not runs:
+        return _plain(weight, bias)
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight, 256)
+    return lambda rows: torch.ops.mkldnn._linear_pointwise(rows.to(dtype), packed, bias, "none", [], "")
+
+
+def _half_weights(weight: Tensor, bias: Tensor | None) -> Product:
+    """Float32 arithmetic on weights stored in 16 bits, if that loses nothing.
+
+    A product with few rows waits for its weights to arrive from memory, and this halves their bytes.
+    """
+    runs = _INSTRUCTIONS in ("AVX2", "AVX512") and torch.backends.quantized.engine in ("x86", "fbgemm")
+    if not (runs and weight.equal(weight.half().float())):
+        return _onednn(weight, bias)
+    packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
+    return lambda rows: torch.ops.quantized.linear_dynamic_fp16(rows, packed)
+
+
+def round_to_half(weight: Tensor) -> None:
+    """Make a tuned weight fit 16 bits, as the pretrained one did, for the sake of live turns."""
+    weight.detach().copy_(weight.detach().half())
 
 
 def prepare(model: nn.Module) -> None:
@@ -85,16 +115,26 @@ def prepare(model: nn.Module) -> None:
         if type(module) is nn.Linear:
             module.__class__ = Linear
         if isinstance(module, Linear):
-            _prepared.setdefault(module, None)
+            _prepared.setdefault(module, (None, {}))
+
+
+@contextmanager
+def one_off() -> Iterator[None]:
+    """Skip the preparation that only many small calls would repay: a second for a base-size encoder."""
+    token = _one_off.set(True)
+    try:
+        yield
+    finally:
+        _one_off.reset(token)
 
 
 @contextmanager
 def prepared(model: nn.Module) -> Iterator[None]:
-    """Run without gradients on prepared weights, and free those afterwards."""
+    """Run once, without gradients, on prepared weights, and free those afterwards."""
     added = [module for module in model.modules() if module not in _prepared]
     prepare(model)
     try:
-        with torch.no_grad():
+        with torch.no_grad(), one_off():
             yield
     finally:
         for module in added:

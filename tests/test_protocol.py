@@ -105,8 +105,9 @@ def test_bfloat16_stays_close_to_float32(pipe, monkeypatch):
     assert 0 < np.abs(scores(pipe(dialogue(8))) - exact).max() < 0.05
 
 
-def test_changed_weights_reach_the_prepared_layers(encoders, monkeypatch):
-    monkeypatch.setattr(kernels.Linear, "_onednn_is_faster", lambda *_: True)  # these are too small for it
+@pytest.mark.parametrize("small", [0, 1 << 18])
+def test_changed_weights_reach_the_prepared_layers(encoders, monkeypatch, small):
+    monkeypatch.setattr(kernels, "SMALL_MATRIX", small)  # laid out for oneDNN, or by columns
     pipe = tiny_pipeline(encoders, "default", audio=None)
     pipe(dialogue(3))
     with torch.no_grad():

@@ -107,12 +107,13 @@ def _read(args: argparse.Namespace, failures: list[Exception]) -> Iterator[File]
 
 def _predicted(pipeline: "ErcPipeline", files: list[File], failures: list[Exception]) -> File:
     """The files' dialogues with their predictions. If one file fails, the others are tried without it."""
+    from erc.kernels import one_off
+
     dialogues = [dialogue for file in files for dialogue in file]
     try:
-        return [
-            {**dialogue, "turns": turns}
-            for dialogue, turns in zip(dialogues, pipeline(dialogues), strict=True)
-        ]
+        with one_off():
+            predictions = pipeline(dialogues)
+        return [{**dialogue, "turns": turns} for dialogue, turns in zip(dialogues, predictions, strict=True)]
     except ErcError as error:
         if len(files) > 1:
             return [dialogue for file in files for dialogue in _predicted(pipeline, [file], failures)]

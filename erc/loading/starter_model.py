@@ -14,6 +14,7 @@ from transformers import PreTrainedModel
 from erc.configuration_erc import ErcConfig
 from erc.errors import ErcError
 from erc.files import read_json, write_json
+from erc.kernels import round_to_half
 from erc.loading.encoders import text_backbone
 from erc.modeling_erc import ErcModel
 from erc.processing_erc import ErcProcessor
@@ -40,7 +41,7 @@ def load_starter(folder: Path = FOLDER) -> tuple[ErcModel, ErcProcessor]:
         if not name.startswith(_BACKBONE):
             tensor.copy_(packed[name])
         elif f"{name}.up" in packed:
-            tensor.addmm_(packed[f"{name}.up"], packed[f"{name}.down"])
+            round_to_half(tensor.addmm_(packed[f"{name}.up"], packed[f"{name}.down"]))
     return model.eval(), ErcProcessor(tokenizer)
 
 
@@ -56,7 +57,8 @@ def pack_starter(checkpoint: Path, folder: Path = FOLDER) -> None:
         elif (update := tensor - pretrained[name.removeprefix(_BACKBONE)]).any():
             left, values, right = torch.svd_lowrank(torch.atleast_2d(update), rank)
             up, down = left * values.sqrt(), (right * values.sqrt()).T
-            if update.ndim != 2 or not torch.allclose(up @ down, update, atol=1e-5):
+            rounding = 1e-3 * float(tensor.abs().max())
+            if update.ndim != 2 or not torch.allclose(up @ down, update, atol=rounding):
                 raise ErcError(f"{checkpoint}: {name} was not tuned by LoRA of rank {rank}")
             packed[f"{name}.up"], packed[f"{name}.down"] = up, down
     write_json(folder / "config.json", read_json(checkpoint / "config.json"))
