@@ -9,7 +9,7 @@ from transformers.configuration_utils import SubConfigSpec
 from .errors import ErcError
 from .votes import Panel
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TASK = "emotion-in-conversation"
 DIALOGUE_MODELS = ("relative", "seq2seq", "plain", "none")
 LOSSES = ("hard", "soft", "dpn-kl", "dirichlet-multinomial")
@@ -34,6 +34,7 @@ class ErcConfig(PreTrainedConfig):
     audio_config: Any = None
     audio_encoder_id: str | None = None
     audio_normalize: bool = True
+    audio_trim: bool = False  # leave out the silence at both ends of a clip
     audio_mix: bool = False  # a learned mix of every layer's mean and deviation, not the last one's mean
 
     dialogue_model: str = "seq2seq"

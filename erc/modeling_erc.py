@@ -1,5 +1,6 @@
 """The one model class: encoders, fusion, a dialogue model and calibration, as a config describes them."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
@@ -15,6 +16,7 @@ from .configuration_erc import ErcConfig
 from .conversation import Conversation
 from .dialogue import DIALOGUE_CLASSES
 from .dialogue_windows import run_windows
+from .dropout import CheapDropout
 from .errors import ErcError
 from .fusion import Features, Fusion
 from .losses import NO_LABEL, contrastive_loss, emotion_loss, targets_for
@@ -76,6 +78,15 @@ class ErcModel(PreTrainedModel):
                 initialization.constant_(tensor, float(name == "deviation"))
         else:
             super()._init_weights(module)
+
+    def activation_checkpointing_enable(
+        self, activation_checkpointing_kwargs: dict[str, Any] | None = None, *args: Any, **kwargs: Any
+    ) -> None:
+        """A layer that is computed again must draw the dropout that it drew the first time."""
+        replay = {"use_reentrant": False, "context_fn": lambda: (nullcontext(), CheapDropout())}
+        super().activation_checkpointing_enable(
+            (activation_checkpointing_kwargs or {}) | replay, *args, **kwargs
+        )
 
     @classmethod
     def from_pretrained(cls, name: Any, *args: Any, **kwargs: Any) -> Any:

@@ -108,7 +108,7 @@ def in_packs(
 
     In training, the packs of an unusually long batch are computed again in the backward pass.
     """
-    if torch.is_grad_enabled() and device.type == "cpu":
+    if torch.is_grad_enabled():
         encode = partial(_with_cheap_dropout, encode)
     results = []
     for index, pack in enumerate(packs(items, 1536 if device.type == "cpu" else 8192, length)):

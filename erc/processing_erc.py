@@ -1,6 +1,7 @@
 """Turns dialogues into the tensors that `ErcModel` takes."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from string import ascii_uppercase
 from typing import Any
 
@@ -38,16 +39,14 @@ class ErcProcessor(ProcessorMixin):
     ) -> BatchFeature:
         """All turns end to end, without padding. `conversations` carry speaker numbers from earlier turns."""
         dialogues = [dialogues] if isinstance(dialogues, Mapping) else dialogues
-        turns, clips = [], []
+        turns, places = [], []
         for dialogue in dialogues:
             for index, turn in enumerate(turns_of(dialogue)):
-                with located(place(dialogue, turn, index)):
+                places.append(place(dialogue, turn, index))
+                with located(places[-1]):
                     check_turn(turn)
-                    if self.reads_audio and "audio" in modalities:
-                        clips.append(
-                            np.zeros(0, np.float32) if turn.get("audio") is None else read_clip(turn)
-                        )
                 turns.append(turn)
+        clips = _clips(turns, places) if self.reads_audio and "audio" in modalities else []
         conversations = conversations or [Conversation() for _ in dialogues]
         speakers = [
             conversation.speaker_number(turn.get("speaker"))
@@ -116,6 +115,17 @@ class ErcProcessor(ProcessorMixin):
             PreTrainedTokenizerFast.from_pretrained(name, **options) if settings["reads_text"] else None
         )
         return cls(tokenizer, settings["reads_audio"], settings["speaker_prefix"])
+
+
+def _clips(turns: list[Turn], places: list[str]) -> list[np.ndarray]:
+    def read(turn: Turn, where: str) -> np.ndarray:
+        with located(where):
+            return np.zeros(0, np.float32) if turn.get("audio") is None else read_clip(turn)
+
+    if len(turns) < 2:
+        return list(map(read, turns, places))
+    with ThreadPoolExecutor(torch.get_num_threads()) as decoders:
+        return list(decoders.map(read, turns, places))
 
 
 def _numbers(values: list[int]) -> Tensor:

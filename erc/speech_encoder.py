@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import torch
@@ -10,17 +9,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import parametrize
 from transformers import AutoModel, PreTrainedModel
-from transformers.audio_utils import mel_filter_bank
 
 from .audio import SAMPLE_RATE
 from .configuration_erc import ErcConfig
 from .errors import ErcError
 from .packing import ATTENTION, Layout, in_packs, weighted_mean
+from .waveforms import SAMPLES_PER_FRAME, convolve, log_mel, without_silence
 
 SPEECH_MODELS = ("wav2vec2", "hubert", "wavlm", "whisper")
 PIECE = 20 * SAMPLE_RATE  # a longer clip is encoded in equal pieces, all of which count
 SHORTEST = 400  # one frame; a shorter clip is padded with silence
-SAMPLES_PER_FRAME = 320
 
 
 class SpeechEncoder(nn.Module):
@@ -37,7 +35,7 @@ class SpeechEncoder(nn.Module):
         self.backbone = backbone.encoder if self.kind == "whisper" else backbone
         if self.kind != "wavlm":
             self.backbone.config._attn_implementation = ATTENTION
-        self.normalize, self.mix = config.audio_normalize, config.audio_mix
+        self.normalize, self.trim, self.mix = config.audio_normalize, config.audio_trim, config.audio_mix
         width = config.audio_config.hidden_size
         self.shape = (len(self.stack.layers) + 1, 2 * width) if self.mix else (1, width)
 
@@ -53,7 +51,7 @@ class SpeechEncoder(nn.Module):
     def forward(self, clips: list[Tensor]) -> Tensor:
         """[turns, layers, width] for 16 kHz `clips`; an empty one gives zeros."""
         owners, pieces = [], []
-        for turn, clip in enumerate(clips):
+        for turn, clip in enumerate(map(without_silence, clips) if self.trim else clips):
             for piece in clip.tensor_split(math.ceil(len(clip) / PIECE)) if len(clip) else ():
                 owners.append(turn)
                 pieces.append(piece)
@@ -80,10 +78,10 @@ class SpeechEncoder(nn.Module):
             piece = functional.layer_norm(piece, piece.shape, eps=1e-7)
         model, stack = self.backbone, self.stack
         if self.kind == "whisper":
-            spectrum = _log_mel(piece, model.num_mel_bins).to(model.dtype)
+            spectrum = log_mel(piece, model.num_mel_bins).to(model.dtype)
             frames = functional.gelu(model.conv2(functional.gelu(model.conv1(spectrum)))).T
             return frames + model.embed_positions.weight[: len(frames)]
-        projected = model.feature_projection(_convolve(model.feature_extractor, piece.to(model.dtype))[None])
+        projected = model.feature_projection(convolve(model.feature_extractor, piece.to(model.dtype))[None])
         frames = projected[0] if isinstance(projected, tuple) else projected
         frames = frames + stack.pos_conv_embed(frames)
         return stack.dropout(frames if self.norm_is_last else stack.layer_norm(frames))[0]
@@ -105,40 +103,9 @@ class SpeechEncoder(nn.Module):
             yield states
 
 
-def _convolve(extractor: Any, samples: Tensor) -> Tensor:
-    """wav2vec 2.0's convolutions as matrix products over [frames, channels]."""
-    frames = samples[:, None]
-    for layer in extractor.conv_layers:
-        conv, norm = layer.conv, getattr(layer, "layer_norm", None)
-        size, channels = conv.kernel_size[0], frames.shape[1]
-        windows = frames.flatten().unfold(0, size * channels, conv.stride[0] * channels)
-        frames = functional.linear(windows, conv.weight.transpose(1, 2).flatten(1), conv.bias)
-        if isinstance(norm, nn.GroupNorm):  # a group for each channel, which is batch norm over time
-            frames = functional.batch_norm(frames, None, None, norm.weight, norm.bias, True, eps=norm.eps)
-        elif norm is not None:
-            frames = norm(frames)
-        frames = layer.activation(frames)
-    return frames
-
-
 def _statistics(states: Tensor, lengths: list[int]) -> Tensor:
     rows = []
     for part in states.float().split(lengths):
         mean = part.mean(0)
         rows.append(torch.cat([mean, ((part - mean).square().mean(0) + 1e-6).sqrt()]))
     return torch.stack(rows)
-
-
-def _log_mel(samples: Tensor, bins: int) -> Tensor:
-    """Whisper's input, [bins, frames], for the clip's own length."""
-    with torch.autocast(samples.device.type, enabled=False):
-        window = torch.hann_window(400, device=samples.device)
-        spectrum = torch.stft(samples, 400, 160, window=window, return_complex=True)[:, :-1]
-        filters = samples.new_tensor(_mel_filters(bins))
-        decibels = (filters.T @ (spectrum.real.square() + spectrum.imag.square())).clamp(min=1e-10).log10()
-    return (decibels.clamp(min=decibels.max() - 8) + 4) / 4
-
-
-@cache
-def _mel_filters(bins: int) -> object:
-    return mel_filter_bank(201, bins, 0.0, 8000.0, SAMPLE_RATE, norm="slaney", mel_scale="slaney")

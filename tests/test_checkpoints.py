@@ -113,16 +113,15 @@ def test_push_then_load_without_the_package(encoders, table, tmp_path, capsys):
     assert remote["response"] == response != ""
 
 
-def test_a_checkpoint_of_format_1_gives_its_recorded_outputs():
-    for turns, checkpoint in (
-        (json.loads(p.read_text()), p.parent) for p in sorted(FORMAT_1.glob("*/expected.json"))
-    ):
-        found = erc.load(checkpoint, dtype="float32")(
-            {"turns": [{**t, "audio": FORMAT_1 / t["audio"]} for t in turns]}
-        )
-        np.testing.assert_allclose(scores(found), scores(turns), atol=1e-4)
-        assert [t["agreement"] for t in found] == pytest.approx([t["agreement"] for t in turns], abs=1e-4)
-    assert checkpoint.name == "dpn-kl"
+@pytest.mark.parametrize("name", ["1/default", "1/dpn-kl", "1/cogbart", "2/default"])
+def test_a_checkpoint_of_each_format_gives_its_recorded_outputs(name):
+    checkpoint = FORMAT_1.parent / f"format-{name}"
+    turns = json.loads((checkpoint / "expected.json").read_text())
+    found = erc.load(checkpoint, dtype="float32")(
+        {"turns": [{**t, "audio": checkpoint.parent / t["audio"]} for t in turns]}
+    )
+    np.testing.assert_allclose(scores(found), scores(turns), atol=1e-4)
+    assert [t["agreement"] for t in found] == pytest.approx([t["agreement"] for t in turns], abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +133,7 @@ def test_a_checkpoint_of_format_1_gives_its_recorded_outputs():
         ),
         (lambda weights, config: config.update(vote_classes=["a", "b"]), "mismatched"),
         (lambda weights, config: config.update(dialogue_layers=1), "unexpected"),
-        (lambda weights, config: config.update(format_version=2), "format version 2.*upgrade"),
+        (lambda weights, config: config.update(format_version=3), "format version 3.*upgrade"),
         (lambda weights, config: config.update(model_type="bert"), "not an erc checkpoint"),
     ],
 )

@@ -9,7 +9,7 @@ import transformers
 from tiny import AUDIO_CONFIGS, TEXT_CONFIGS, dialogue, tiny_pipeline, tone
 from torch.testing import assert_close
 
-from erc import ErcError, packing
+from erc import ErcError, packing, waveforms
 from erc.conversation import Conversation
 
 TOLERANCE = {"atol": 1e-4, "rtol": 1e-4}
@@ -69,6 +69,42 @@ def test_speech_vectors_equal_the_stock_model_clip_by_clip(encoders, name):
         assert_close(
             encoder([torch.from_numpy(clip) for clip in clips])[:, 0], torch.stack(expected), **TOLERANCE
         )
+
+
+@pytest.mark.parametrize("samples", [400, 719, 720, 24_000, 70_001])
+def test_chunked_convolutions_equal_the_stock_ones_with_their_gradients(samples):
+    torch.manual_seed(samples)
+    extractor = transformers.AutoModel.from_config(AUDIO_CONFIGS["wav2vec2"]).feature_extractor
+    norm = extractor.conv_layers[0].layer_norm
+    norm.weight.data.normal_(1, 0.3), norm.bias.data.normal_(0, 0.3)
+    clip = torch.from_numpy(tone(300, samples / 16_000)) + 0.2
+    ours, stock = waveforms.convolve(extractor, clip), extractor(clip[None])[0].T
+    assert_close(ours, stock, **TOLERANCE)
+    weight = extractor.conv_layers[0].conv.weight
+    assert_close(*(torch.autograd.grad(f.mean(), weight)[0] for f in (ours, stock)), **TOLERANCE)
+
+
+def test_silence_around_a_clip_changes_nothing_and_a_pause_stays(encoders):
+    def padded(*seconds):
+        first, pause, last = (np.zeros(round(16_000 * s), np.float32) for s in seconds)
+        return torch.from_numpy(np.concatenate([first, tone(440, 0.2), pause, tone(900, 0.2) / 20, last]))
+
+    assert len(waveforms.without_silence(padded(1, 0.5, 2))) == 16_000 * 1.1  # a tenth stays at each end
+    clips = [padded(0.2, 0.5, 0.2), padded(3, 0.5, 30), torch.zeros(900), torch.zeros(9)]
+    for trim in (True, False):
+        vectors = tiny_pipeline(encoders, "default", None, "whisper", audio_trim=trim).model.audio(clips)
+        assert vectors.isfinite().all()
+        assert torch.allclose(vectors[0], vectors[1], atol=1e-5) == trim
+
+
+@pytest.mark.parametrize(("recipe", "name"), [("default", "roberta"), ("cogbart", "bart")])
+def test_stock_encoders_train_with_the_cheap_dropout(encoders, recipe, name):
+    pipe = tiny_pipeline(encoders, recipe, name, None)
+    inputs, model = pipe.processor(dialogue(3, audio=False)), pipe.model.train()
+    with torch.profiler.profile() as profile:
+        first, second = (model.encode_text(**inputs, conversations=[Conversation()])[0] for _ in range(2))
+    assert not torch.allclose(first, second)
+    assert "aten::bernoulli_" not in {event.key for event in profile.key_averages()}
 
 
 def test_upper_speech_layers_are_cut_off_and_the_rest_mixed(encoders):

@@ -89,6 +89,18 @@ def test_a_killed_run_resumes(encoders, table, tmp_path, uninterrupted, capsys):
     assert not list(tmp_path.glob(".partial*"))
 
 
+def test_a_run_of_format_1_takes_another_seed(encoders, table, tmp_path, capsys):
+    for name, audio in (("text", None), ("both", "whisper")):
+        output, old = tmp_path / name, {"no-audio_trim": True} if audio else {}
+        train(encoders, table, output, audio=audio, **old)
+        run = json.loads((output / "run.json").read_text())
+        del run["identity"]["audio_trim"], run["identity"]["generation_share"]
+        (output / "run.json").write_text(json.dumps(run))
+        assert len(train(encoders, table, output, audio=audio, seeds=[0, 1], **old)["folds"]) == 2
+    assert main(["train", *train_flags(encoders, table, output, audio=audio)]) == 1
+    assert "audio_trim was False, and is now True" in capsys.readouterr().err
+
+
 def test_other_settings_or_data_are_refused(encoders, tmp_path, capsys):
     table, output = write_table(tmp_path, 10), tmp_path / "run"
     train(encoders, table, output, audio=None)

@@ -11,10 +11,12 @@ from safetensors.torch import load_file
 from tiny import saved_predictions, scores, train, train_flags, write_rows
 
 import erc
+from erc.bart_encoder import BartEncoder
 from erc.cli import main
 from erc.datasets_scripts import read_corpus
 from erc.training import features, fitting
 from erc.training.dialogues import Dialogues, make_folds
+from erc.training.evaluation import evaluate
 from erc.training.examples import Segments
 from erc.training.recipes import Settings
 from erc.training.schedules import schedule
@@ -156,6 +158,29 @@ def test_cogbarts_ablations_and_options_are_recorded(encoders, table, tmp_path, 
     assert ablation.items() <= json.loads((tmp_path / "fold-1/training.json").read_text())["settings"].items()
     assert results["causal"] == results["anonymous"] == ("two_sided" not in ablation)
     assert ("Two-sided" in (tmp_path / "fold-1/README.md").read_text()) == ("two_sided" in ablation)
+
+
+def test_a_share_of_the_turns_keep_their_own_responses(encoders, table, tmp_path, monkeypatch):
+    seen, forward = [], BartEncoder.forward
+
+    def recording(encoder, tokens, responses=None):
+        seen.extend(responses or [])
+        return forward(encoder, tokens, responses)
+
+    monkeypatch.setattr(BartEncoder, "forward", recording)
+    for share in (1, 0.25):
+        train(encoders, table, tmp_path / str(share), "cogbart", "bart", None, generation_share=share)
+    every, sampled = seen[: len(seen) // 2], seen[len(seen) // 2 :]
+    assert all(some in ([], whole) for whole, some in zip(every, sampled, strict=True))
+    assert 0.1 < sum(map(bool, sampled)) / sum(map(bool, every)) < 0.4
+
+
+@pytest.mark.parametrize("options", [{"eval_steps": 2}, {"eval_strategy": "no"}])
+def test_the_validation_scores_are_those_of_the_saved_weights(encoders, table, tmp_path, options):
+    results = train(encoders, table, tmp_path, audio=None, max_steps=7, learning_rate=0.05, **options)
+    pipe = erc.load(tmp_path / "fold-1", dtype="float32")
+    again = evaluate(pipe, erc.read_corpus("table", table), "validation").scores()
+    assert results["folds"][0]["validation"]["kl"] == pytest.approx(again["kl"], abs=1e-5)
 
 
 def test_training_in_bfloat16(encoders, table, tmp_path):

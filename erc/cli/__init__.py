@@ -29,6 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for verb, summary in VERBS.items():
         verbs.add_parser(verb, help=summary, add_help=False)
     verb = parser.parse_args(argv[:1]).verb
+    if verb == "train":  # huge pages for large tensors, which torch must hear of before it is imported
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
         return import_module(f"erc.cli.{verb}").main(argv[1:])
     except BrokenPipeError:  # the reader, such as `head`, has seen enough

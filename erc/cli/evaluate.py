@@ -71,7 +71,9 @@ def _training_record(name: str, revision: str | None) -> dict[str, Any]:
     """The checkpoint's `training.json`, which says what it was tested on."""
     from transformers.utils import cached_file
 
-    if name == "starter" and not Path(name).is_dir():
+    from erc.loading.checkpoints import is_starter
+
+    if is_starter(name):
         return {}
     path = cached_file(name, "training.json", revision=revision, _raise_exceptions_for_missing_entries=False)
     return read_json(Path(path)) if path else {}

@@ -36,8 +36,12 @@ def load(
     return ErcPipeline(model=model, processor=processor, task=TASK, dtype=dtype, device=device)
 
 
+def is_starter(checkpoint: str | Path) -> bool:
+    return checkpoint == STARTER and not Path(STARTER).is_dir()
+
+
 def load_parts(checkpoint: str | Path | None, **hub_options: Any) -> tuple[ErcModel, ErcProcessor]:
-    if checkpoint is None or (checkpoint == STARTER and not Path(STARTER).is_dir()):
+    if checkpoint is None or is_starter(checkpoint):
         return load_starter()
     name, path = str(checkpoint), Path(checkpoint)
     if path.exists() and not (path / "config.json").exists():

@@ -9,6 +9,7 @@ from torch import nn
 
 from erc.configuration_erc import ErcConfig
 from erc.errors import ErcError
+from erc.kernels import round_to_half
 from erc.loading.checkpoints import load_parts
 from erc.loading.encoders import audio_backbone, text_backbone
 from erc.loading.sources import public_name
@@ -44,6 +45,7 @@ def new_model(settings: Settings, task: Task) -> tuple[ErcModel, ErcProcessor]:
             audio_config=audio.config,
             audio_encoder_id=public_name(settings.audio_encoder),
             audio_normalize=normalize,
+            audio_trim=settings.audio_trim,
             audio_mix=settings.audio_mix,
         )
     width = settings.hidden_size or (encoders.get("text_config") or encoders["audio_config"]).hidden_size
@@ -82,6 +84,7 @@ def shape_of(model: ErcModel, processor: ErcProcessor) -> dict[str, Any]:
     config = model.config
     same = (
         "text_context",
+        "audio_trim",
         "audio_mix",
         "dialogue_model",
         "dialogue_layers",
@@ -137,5 +140,6 @@ def merge_lora(model: ErcModel) -> None:
     for path, module in list(model.named_modules()):
         if isinstance(module, LoraLayer):
             module.merge()
+            round_to_half(module.weight)
             model.set_submodule(path, module.get_base_layer())
         module.__dict__.pop("peft_config", None)

@@ -93,7 +93,7 @@ def encoder_key(modality: str, model: ErcModel, processor: ErcProcessor, bfloat1
     """Everything but the data that an encoder's vectors depend on."""
     config = model.config
     if modality == "audio":
-        settings = [config.audio_normalize, config.audio_mix]
+        settings = [config.audio_normalize, config.audio_trim, config.audio_mix]
     else:
         settings = [
             config.text_context,

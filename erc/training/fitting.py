@@ -146,6 +146,7 @@ def _tuned_speech_encoder(job: Job, model: ErcModel, processor: ErcProcessor, bf
         modalities="audio",
         audio_encoder=given.audio_encoder,
         audio_layers=given.audio_layers,
+        audio_trim=given.audio_trim,
         min_epochs=given.stage_epochs,
         max_epochs=given.stage_epochs,
     )

@@ -57,6 +57,7 @@ class Settings:
     audio_layers: float | None = _setting(
         0.67, "keep this many of the lowest layers, or this fraction", least=0.01, shape=True
     )
+    audio_trim: bool = _setting(True, "leave out the silence at both ends of each clip", shape=True)
     audio_mix: bool = _setting(True, "learn a mix of all kept layers, rather than read the last", shape=True)
     lora_rank: int = _setting(16, "rank of the LoRA updates", least=1)
 
@@ -130,6 +131,7 @@ def _check(setting: Field[Any], value: Any) -> None:
 _PUBLISHED = Settings(
     raw_votes=False,
     text_context=0,
+    audio_trim=False,
     audio_mix=False,
     audio_layers=None,
     modality_dropout=0.0,

@@ -30,6 +30,8 @@ def resolved_settings(
     for name in modality_names(settings):
         if not getattr(corpus, f"has_{name}"):
             raise ErcError(f"the run needs {name}, and the data has none")
+    if settings.modalities == "text":
+        settings = replace(settings, audio_trim=False)
     if corpus.name == "iemocap" and settings.classes is None:
         settings = replace(settings, classes=IEMOCAP_CLASSES.get(recipe, 5))
     return settings
