@@ -50,7 +50,7 @@ def sampling_step(ours: bool, turns: int) -> Cost:
         optimizer.step()
         optimizer.zero_grad()
 
-    return measure(step, lambda: step(4), repeats=5 if ours else 1)
+    return measure(step, lambda: step(4), repeats=7 if ours else 1, ours=ours)
 
 
 def decoding(ours: bool) -> Cost:
@@ -68,7 +68,7 @@ def decoding(ours: bool) -> Cost:
             for dialogue in vectors:
                 model(dialogue[None])
 
-    return measure(decode, lambda: decode(1), repeats=5 if ours else 1)
+    return measure(decode, lambda: decode(1), repeats=7 if ours else 1, ours=ours)
 
 
 def sampling(_: Path) -> None:

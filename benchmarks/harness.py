@@ -1,14 +1,19 @@
 """What the benchmarks share: fresh processes, timing, memory, real inputs and the report's form."""
 
 import argparse
+import csv
 import itertools
+import os
 import resource
 import statistics
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import cache
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -22,12 +27,18 @@ class Cost:
     seconds: float
     peak: float  # GB, of the whole process
     growth: float  # GB, since the work was set up
+    rate: float = 0  # operations a second, in linear layers alone
+
+    def per(self, count: int) -> "Cost":
+        return replace(self, seconds=self.seconds / count)
+
+
+def gigabytes(usage: resource.struct_rusage) -> float:
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
 def peak_gigabytes() -> float:
-    return (
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    )
+    return gigabytes(resource.getrusage(resource.RUSAGE_SELF))
 
 
 def seconds(work: Callable[[], Any]) -> float:
@@ -36,13 +47,51 @@ def seconds(work: Callable[[], Any]) -> float:
     return time.perf_counter() - began
 
 
-def measure(work: Callable[[], Any], warm_up: Callable[[], Any] | None = None, repeats: int = 1) -> Cost:
-    """The median time of `work`."""
+def measure(
+    work: Callable[[], Any], warm_up: Callable[[], Any] | None = None, repeats: int = 1, ours: bool = False
+) -> Cost:
+    """The median time of `work`. If it is `ours`, its first run also counts operations."""
     before = peak_gigabytes()
     if warm_up:
         warm_up()
-    median = statistics.median(seconds(work) for _ in range(repeats))
-    return Cost(median, peak_gigabytes(), peak_gigabytes() - before)
+    with _counting() if ours else nullcontext([]) as operations:
+        times = [seconds(work)]
+    times += [seconds(work) for _ in range(repeats - 1)]
+    median = statistics.median(times)
+    return Cost(median, peak_gigabytes(), peak_gigabytes() - before, sum(operations) / median)
+
+
+@contextmanager
+def _counting() -> Iterator[list[int]]:
+    """The operations of linear layers, with those of the backward pass that will follow."""
+    import torch
+
+    def count(layer: Any, inputs: Any, output: Any) -> None:
+        if isinstance(layer, torch.nn.Linear):
+            backward = inputs[0].requires_grad + layer.weight.requires_grad if output.requires_grad else 0
+            operations.append(2 * output.numel() * layer.in_features * (1 + backward))
+
+    operations: list[int] = []
+    with torch.nn.modules.module.register_module_forward_hook(count):
+        yield operations
+
+
+def _matrix_rate() -> float:
+    import torch
+
+    from erc.kernels import Linear, has_fast_bfloat16, prepared
+
+    rows, layer = torch.randn(2048, 2048), Linear(2048, 2048)
+    with prepared(layer), torch.autocast("cpu", enabled=has_fast_bfloat16(torch.device("cpu"))):
+        return 2 * 2048**3 / min(seconds(lambda: layer(rows)) for _ in range(10))
+
+
+@cache
+def matrix_peak() -> float:
+    """Operations a second in the best of ten large matrix products, in the type that erc would choose."""
+    peak = fresh(_matrix_rate)
+    print(f"The matrix peak is {peak / 1e9:.0f} GFLOP/s.")
+    return peak
 
 
 def fresh(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -52,13 +101,15 @@ def fresh(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def compare(title: str, ours: Cost, **baselines: Cost) -> None:
-    print(title)
+    lines = [title]
     for name, cost in {"erc": ours, **baselines}.items():
-        ratio = "" if cost is ours else f"  erc is {cost.seconds / ours.seconds:.1f}x as fast"
-        print(
-            f"  {name:<16}{cost.seconds:9.3f} s  peak {cost.peak:.2f} GB (+{cost.growth:.2f}){ratio}",
-            flush=True,
-        )
+        line = f"  {name:<16}{cost.seconds:9.4f} s  peak {cost.peak:.2f} GB (+{cost.growth:.2f})"
+        if cost is not ours:
+            line += f"  erc is {cost.seconds / ours.seconds:.2f}x as fast"
+        elif cost.rate:
+            line += f"  {cost.rate / matrix_peak():.0%} of the matrix peak"
+        lines.append(line)
+    print(*lines, sep="\n", flush=True)
 
 
 def run(description: str | None, benchmarks: Mapping[str, Callable[[Path], None]]) -> None:
@@ -81,19 +132,38 @@ def conversation(data: Path, turns: int, audio: bool = True) -> dict[str, Any]:
     """MELD's lines, each with a RAVDESS clip: no public corpus here has both."""
     from erc.datasets_scripts import read_table
 
-    lines = itertools.cycle(turn for dialogue in meld_dialogues(data) for turn in dialogue["turns"])
-    clips = itertools.cycle(d["turns"][0]["audio"] for d in read_table(data / "ravdess/turns.csv")[::7])
+    every = [turn for dialogue in meld_dialogues(data) for turn in dialogue["turns"]]
+    lines = (every[number * 61 % len(every)] for number in range(turns))  # a few are as long as all
+    table = read_table(data.resolve() / "ravdess/turns.csv")
+    clips = itertools.cycle(dialogue["turns"][0]["audio"] for dialogue in table[::7])
     return {
         "turns": [
-            {"speaker": line["speaker"], "text": line["text"], "audio": next(clips) if audio else None}
-            for line in itertools.islice(lines, turns)
+            {name: line[name] for name in ("speaker", "text", "majority")}
+            | {"audio": next(clips) if audio else None}
+            for line in lines
         ]
     }
 
 
+@contextmanager
+def training_table(dialogues: Iterable[list[dict[str, Any]]]) -> Iterator[Any]:
+    """A corpus that trains on `dialogues`, and validates and tests on one turn. Its cache starts empty."""
+    from erc.datasets_scripts import read_corpus
+
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["ERC_CACHE"], path = f"{folder}/cache", Path(folder, "turns.csv")
+        with path.open("w", newline="", encoding="utf-8") as file:
+            rows = csv.writer(file)
+            rows.writerow(["dialogue_id", "split", "speaker", "text", "audio", "labels"])
+            for number, turns in enumerate(dialogues):
+                fields = [[t["speaker"], t["text"], t["audio"], t["majority"]] for t in turns]
+                rows.writerows([number, "train", *row] for row in fields)
+            rows.writerows([split, split, *fields[0]] for split in ("validation", "test"))
+        yield read_corpus("table", path)
+
+
 def untrained_pipeline(recipe: str, **changes: Any) -> Any:
     """Real encoders under a dialogue model whose values do not affect its speed."""
-
     from erc.pipeline_erc import ErcPipeline
     from erc.training.assembly import new_model
     from erc.training.recipes import recipe_settings

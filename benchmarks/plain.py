@@ -1,6 +1,9 @@
 """The plain baseline, as a user would write it: stock encoders in float32, turn by turn, and an
 `nn.Transformer` that decodes the whole prefix again at each turn."""
 
+import json
+import sys
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -45,18 +48,26 @@ class PlainDialogueModel(nn.Module):
 
 
 class PlainSystem:
-    def __init__(self) -> None:
+    def __init__(self, audio: bool = True) -> None:
         with quietly():
             self.tokenizer, self.bert = AutoTokenizer.from_pretrained(BERT), AutoModel.from_pretrained(BERT)
-            self.extractor = AutoFeatureExtractor.from_pretrained(WAV2VEC2)
-            self.wav2vec2 = AutoModel.from_pretrained(WAV2VEC2)
+            if audio:
+                self.extractor = AutoFeatureExtractor.from_pretrained(WAV2VEC2)
+                self.wav2vec2 = AutoModel.from_pretrained(WAV2VEC2)
         self.fusion, self.dialogue = nn.Linear(2 * 768, WIDTH), PlainDialogueModel().eval()
         self.vectors, self.previous = torch.zeros(1, 0, WIDTH), torch.zeros(1, 1, CLASSES)
 
-    def vector(self, turn: dict[str, Any]) -> Tensor:
-        text = self.bert(**self.tokenizer(turn["text"], return_tensors="pt")).last_hidden_state.mean(1)
+    def text(self, turn: dict[str, Any]) -> Tensor:
+        return self.bert(**self.tokenizer(turn["text"], return_tensors="pt")).last_hidden_state.mean(1)
+
+    def audio(self, turn: dict[str, Any]) -> Tensor:
+        if turn.get("audio") is None:
+            return torch.zeros(1, 768)
         values = self.extractor(read_clip(turn), sampling_rate=SAMPLE_RATE, return_tensors="pt")
-        return self.fusion(torch.cat([text, self.wav2vec2(**values).last_hidden_state.mean(1)], 1))[:, None]
+        return self.wav2vec2(**values).last_hidden_state.mean(1)
+
+    def vector(self, turn: dict[str, Any]) -> Tensor:
+        return self.fusion(torch.cat([self.text(turn), self.audio(turn)], 1))[:, None]
 
     @torch.no_grad()
     def __call__(self, dialogue: dict[str, Any]) -> Tensor:
@@ -68,3 +79,9 @@ class PlainSystem:
         scores = self.dialogue.last_logits(self.dialogue.encode(self.vectors), self.previous).softmax(-1)
         self.previous = torch.cat([self.previous, scores[:, None]], 1)
         return scores
+
+
+if __name__ == "__main__":  # the command line's baseline, for a JSON list of text dialogues
+    system = PlainSystem(audio=False)
+    for dialogue in json.loads(Path(sys.argv[1]).read_text()):
+        print(system(dialogue).argmax(-1).tolist())

@@ -1,5 +1,7 @@
 """Prediction through the pipeline, the stream and the command line, beside plain code and peers."""
 
+import json
+import os
 import statistics
 import subprocess
 import sys
@@ -14,14 +16,16 @@ from harness import (
     compare,
     conversation,
     fresh,
+    gigabytes,
     measure,
+    meld_dialogues,
     peak_gigabytes,
     run,
     seconds,
     untrained_pipeline,
 )
 
-EXAMPLE = Path(__file__).parent.parent / "examples" / "conversation.txt"
+HERE = Path(__file__).parent
 
 
 def _system(recipe: str, **changes: Any) -> Any:
@@ -30,27 +34,45 @@ def _system(recipe: str, **changes: Any) -> Any:
     return PlainSystem() if recipe == "plain" else untrained_pipeline(recipe, **changes)
 
 
-def whole(data: Path, recipe: str, turns: int) -> Cost:
-    system, dialogue = _system(recipe), conversation(data, turns + 2)
-    return measure(
-        lambda: system({"turns": dialogue["turns"][2:]}), lambda: system({"turns": dialogue["turns"][:2]})
-    )
+def whole(data: Path, recipe: str, sizes: tuple[int, ...], changes: dict[str, Any]) -> list[Cost]:
+    system, turns = _system(recipe, **changes), conversation(data, 42)["turns"]
+    system({"turns": turns[:2]})
+
+    def cost(size: int) -> Cost:
+        repeats = 3 if recipe == "default" and size < 100 else 1
+        return measure(lambda: system({"turns": (turns[2:] * 10)[:size]}), None, repeats, recipe != "plain")
+
+    return [cost(size) for size in sizes]
 
 
-def clips(data: Path, name: str) -> Cost:
-    """Twelve clips through wav2vec2-base, one at a time."""
+def batch(data: Path) -> None:
+    sizes = (4, 40)
+    plain, default = fresh(whole, data, "plain", sizes, {}), fresh(whole, data, "default", (*sizes, 400), {})
+    systems = {
+        "default recipe": default,
+        "default recipe, silence kept": fresh(whole, data, "default", sizes, {"audio_trim": False}),
+        "the paper's encoders": fresh(whole, data, "dpn-kl", sizes, {}),
+    }
+    for name, costs in systems.items():
+        for size, ours, theirs in zip(sizes, costs, plain, strict=False):
+            compare(f"Audio + text, {size} turns, {name}", ours, plain=theirs)
+    compare(f"400 turns take {default[2].seconds / default[1].seconds:.1f}x the time of 40", default[2])
+
+
+def clips(data: Path, name: str) -> list[Cost]:
+    """Twelve short clips through wav2vec2-base, one at a time; then the same joined into three."""
+    import numpy as np
     import torch
     from transformers import AutoModel, pipeline
 
-    from erc.audio import read_clip
+    from erc.audio import SAMPLE_RATE, read_clip
 
-    turns = conversation(data, 13)["turns"]
+    short = [read_clip(turn) for turn in conversation(data, 12)["turns"]]
     if name == "erc":
         pipe = untrained_pipeline("utterance", modalities="audio")
-        systems = {name: lambda turn: pipe({"turns": [turn]})}
+        systems = {name: lambda clip: pipe({"turns": [{"audio": (clip, SAMPLE_RATE)}]})}
     elif name == "pipeline":
-        pipe = pipeline("audio-classification", WAV2VEC2, device="cpu")
-        systems = {name: lambda turn: pipe(read_clip(turn))}
+        systems = {name: pipeline("audio-classification", WAV2VEC2, device="cpu")}
     else:
         import onnxruntime
 
@@ -60,98 +82,78 @@ def clips(data: Path, name: str) -> Cost:
                 model, torch.randn(1, 16_000), path, input_names=["x"], dynamic_axes={"x": [1]}, dynamo=False
             )
             session = onnxruntime.InferenceSession(path)
-        systems = {name: lambda turn: session.run(None, {"x": read_clip(turn)[None]})}
-    return measure(lambda: [systems[name](turn) for turn in turns[1:]], lambda: systems[name](turns[0]))
-
-
-def live(data: Path, recipe: str) -> Cost:
-    """The 95th percentile over turns 41 to 60."""
-    import torch
-
-    system, turns = _system(recipe), conversation(data, 60)["turns"]
-    if recipe == "plain":  # what 40 turns leave behind, without the wait
-        system.vectors, system.previous = torch.randn(1, 40, 256), torch.rand(1, 41, 5)
-        turns = turns[39:]
-    stream = system if recipe == "plain" else system.stream()
-    times = [seconds(lambda turn=turn: stream.push(turn)) for turn in turns]
-    return Cost(statistics.quantiles(times[-20:], n=20, method="inclusive")[-1], peak_gigabytes(), 0)
-
-
-def long_stream(data: Path, turns: int) -> list[str]:
-    """The same hundred turns, again and again."""
-    stream, hundred = (
-        _system("default", modalities="text").stream(),
-        conversation(data, 100, audio=False)["turns"],
-    )
-    lines = []
-    for done in range(100, turns + 1, 100):
-        times = [seconds(lambda turn=turn: stream.push(turn)) for turn in hundred]
-        if done in (200, turns):
-            lines.append(
-                f"  to turn {done}: median {statistics.median(times):.3f} s, peak {peak_gigabytes():.2f} GB"
-            )
-    return lines
-
-
-def share_of_peak(data: Path) -> list[str]:
-    """Operations in the linear layers alone, against the best large matrix product."""
-    import torch
-
-    from erc.kernels import Linear, has_fast_bfloat16
-
-    dtype = torch.bfloat16 if has_fast_bfloat16(torch.device("cpu")) else torch.float32
-    matrix = torch.randn(2048, 2048, dtype=dtype)
-    peak = 2 * 2048**3 / min(seconds(lambda: matrix @ matrix) for _ in range(10))
-    lines = [f"  matrix peak, {dtype}: {peak / 1e9:.0f} GFLOP/s"]
-    for modality, turns in (("text", 300), ("audio", 40)):
-        pipe, dialogue, operations = _system("default", modalities=modality), conversation(data, turns), []
-        pipe({"turns": dialogue["turns"][:2]})
-        for layer in pipe.model.modules():
-            if isinstance(layer, Linear):
-                layer.register_forward_hook(
-                    lambda m, _, out, total=operations: total.append(2 * out.numel() * m.in_features)
-                )
-        elapsed = seconds(lambda pipe=pipe, dialogue=dialogue: pipe(dialogue))
-        lines.append(
-            f"  {modality}: {turns / elapsed:.0f} turns/s, {sum(operations) / elapsed / peak:.0%} of the peak"
-        )
-    return lines
-
-
-def batch(data: Path) -> None:
-    plain = fresh(whole, data, "plain", 20)
-    small, large = (fresh(whole, data, "default", turns) for turns in (20, 200))
-    compare("Audio + text, 20 turns, default recipe", small, plain=plain)
-    compare("Audio + text, 20 turns, the paper's encoders", fresh(whole, data, "dpn-kl", 20), plain=plain)
-    print(f"Ten times the turns: {large.seconds / small.seconds:.1f}x the time, peak {large.peak:.2f} GB")
+        systems = {name: lambda clip: session.run(None, {"x": clip[None]})}
+    systems[name](short[0])
+    return [
+        measure(lambda inputs=inputs: list(map(systems[name], inputs)), ours=name == "erc")
+        for inputs in (short, [np.concatenate(short[n : n + 4]) for n in (0, 4, 8)])
+    ]
 
 
 def peers(data: Path) -> None:
-    ours, stock, onnx = (fresh(clips, data, name) for name in ("erc", "pipeline", "onnx"))
-    compare("Twelve clips, one at a time, wav2vec2-base", ours, stock_pipeline=stock, onnx_runtime=onnx)
+    costs = (fresh(clips, data, name) for name in ("erc", "pipeline", "onnx"))
+    for title, ours, stock, onnx in zip(("12 clips of 4 s", "3 clips of 15 s"), *costs, strict=True):
+        compare(f"{title}, one at a time, wav2vec2-base", ours, stock_pipeline=stock, onnx_runtime=onnx)
+
+
+def live(data: Path, recipe: str) -> list[Cost]:
+    """The median, the 95th percentile and the longest, over turns 41 to 60 of three conversations."""
+    import torch
+
+    system, turns, times = _system(recipe), conversation(data, 180)["turns"], []
+    for start in (0, 60, 120):
+        if recipe == "plain":  # what 39 turns leave behind, without the wait
+            system.vectors, system.previous = torch.randn(1, 39, 256), torch.rand(1, 40, 5)
+        push, skipped = (system.push, 39) if recipe == "plain" else (system.stream().push, 0)
+        times += [seconds(lambda t=turn, p=push: p(t)) for turn in turns[start + skipped : start + 60]][-20:]
+    cuts = statistics.quantiles(times, n=20, method="inclusive")
+    return [Cost(time, peak_gigabytes(), 0) for time in (cuts[9], cuts[18], max(times))]
 
 
 def stream(data: Path) -> None:
-    compare(
-        "A live audio + text turn around turn 50, p95",
-        fresh(live, data, "default"),
-        plain=fresh(live, data, "plain"),
-    )
+    costs = (fresh(live, data, recipe) for recipe in ("default", "plain"))
+    for name, ours, plain in zip(("median", "p95", "longest"), *costs, strict=True):
+        compare(f"A live audio + text turn around turn 50, {name}", ours, plain=plain)
 
 
-def cold(_: Path) -> None:
+def long_stream(data: Path, turns: int) -> list[str]:
+    """The same hundred lines, again and again. With one encoder layer, any growth would show sooner."""
+    pipe, hundred = _system("default", modalities="text"), conversation(data, 100, audio=False)["turns"]
+    del pipe.model.text.backbone.encoder.layer[1:]
+    stream, lines = pipe.stream(), ["A long live conversation"]
+    for done in range(100, turns + 1, 100):
+        median = statistics.median(seconds(lambda turn=turn: stream.push(turn)) for turn in hundred)
+        if done in (200, 1000, turns):
+            lines.append(f"  to turn {done}: median {median:.4f} s, peak {peak_gigabytes():.2f} GB")
+    return lines
+
+
+def _command(*arguments: Any, repeats: int = 1) -> Cost:
+    costs = []
+    for _ in range(repeats):
+        process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
+        ends = []
+        elapsed = seconds(lambda p=process, ends=ends: ends.extend(os.wait4(p.pid, 0)))
+        if ends[1]:
+            sys.exit(f"{arguments} failed")
+        costs.append(Cost(elapsed, gigabytes(ends[2]), 0))
+    return min(costs, key=lambda cost: cost.seconds)
+
+
+def command_line(data: Path) -> None:
     floor = "from transformers import AutoModel as M, AutoTokenizer as T\n"
     floor += f"for part in M, T: part.from_pretrained({ROBERTA!r}, local_files_only=True)"
-    times = [
-        min(
-            seconds(lambda c=command: subprocess.run([sys.executable, *c], check=True, capture_output=True))
-            for _ in range(2)
-        )
-        for command in (["-m", "erc.cli", "predict", str(EXAMPLE)], ["-c", floor])
-    ]
-    print(
-        f"A cold erc predict: {times[0]:.2f} s, {times[0] / times[1]:.2f}x importing and loading the encoder"
-    )
+    ours = _command("-m", "erc.cli", "predict", HERE.parent / "examples/conversation.txt", repeats=2)
+    compare("A cold erc predict of 8 turns", ours, import_and_load=_command("-c", floor, repeats=2))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "dialogues.json")
+        dialogues = [
+            {"turns": [{"speaker": turn["speaker"], "text": turn["text"]} for turn in dialogue["turns"]]}
+            for dialogue in fresh(meld_dialogues, data)[:60]
+        ]
+        path.write_text(json.dumps(dialogues))
+        ours, plain = _command("-m", "erc.cli", "predict", path), _command(HERE / "plain.py", path)
+        compare("A cold erc predict of 60 text dialogues", ours, plain=plain)
 
 
 if __name__ == "__main__":
@@ -161,12 +163,7 @@ if __name__ == "__main__":
             "batch": batch,
             "peers": peers,
             "stream": stream,
-            "long-stream": lambda data: print(
-                "A long live conversation", *fresh(long_stream, data, 10_000), sep="\n"
-            ),
-            "peak": lambda data: print(
-                "The default encoders in batches", *fresh(share_of_peak, data), sep="\n"
-            ),
-            "cold": cold,
+            "long-stream": lambda data: print(*fresh(long_stream, data, 10_000), sep="\n"),
+            "command-line": command_line,
         },
     )

@@ -1,161 +1,118 @@
-"""An epoch of text fine-tuning through the Trainer, beside plain loops over the same MELD turns."""
+"""An epoch of each recipe through the Trainer, small and large, beside plain loops. Times are for a turn."""
 
-import csv
-import os
 import tempfile
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
-from harness import BART, BERT, ROBERTA, Cost, compare, fresh, measure, meld_dialogues, run
+from harness import (
+    BART,
+    BERT,
+    WAV2VEC2,
+    Cost,
+    compare,
+    conversation,
+    fresh,
+    measure,
+    meld_dialogues,
+    run,
+    training_table,
+)
+
+Dialogues = list[list[dict[str, Any]]]
 
 
-def _dialogues(data: Path, count: int) -> list[list[dict[str, Any]]]:
+def _short(data: Path, count: int) -> Dialogues:
     return [dialogue["turns"] for dialogue in meld_dialogues(data)[:count]]
 
 
-def _per_turn(cost: Cost, turns: int) -> Cost:
-    return replace(cost, seconds=cost.seconds / turns)
+def _long(data: Path, count: int) -> Iterator[list[dict[str, Any]]]:
+    """Dialogues of IEMOCAP's length."""
+    turns = cycle(turn for dialogue in meld_dialogues(data) for turn in dialogue["turns"])
+    return (list(islice(turns, 66)) for _ in range(count))
 
 
-def _write_table(folder: str, dialogues: Iterable[list[dict[str, Any]]]) -> None:
-    """All for training, with one turn each to validate and test on."""
-    with Path(folder, "turns.csv").open("w", newline="", encoding="utf-8") as file:
-        rows = csv.writer(file)
-        rows.writerow(["dialogue_id", "speaker", "text", "labels", "split"])
-        rows.writerows(
-            [n, t["speaker"], t["text"], t["majority"], "train"]
-            for n, turns in enumerate(dialogues)
-            for t in turns
-        )
-        rows.writerows([split, "Ana", "Hi.", "neutral", split] for split in ("validation", "test"))
-
-
-def large_corpus(data: Path, count: int) -> Cost:
-    """A run on `count` dialogues of 66 turns. The encoder has BERT's width, but no layers."""
+@contextmanager
+def _layerless_encoder() -> Iterator[str]:
+    """BERT's width at no cost, where extracting the features is not what is being timed."""
     from transformers import AutoConfig, AutoModel, AutoTokenizer
 
-    from erc.datasets_scripts import read_corpus
-    from erc.training.run import train
-
-    turns = cycle(turn for turns in _dialogues(data, 280) for turn in turns)
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["ERC_CACHE"], encoder = f"{folder}/cache", f"{folder}/encoder"
-        AutoModel.from_config(AutoConfig.from_pretrained(BERT, num_hidden_layers=0)).save_pretrained(encoder)
-        AutoTokenizer.from_pretrained(BERT).save_pretrained(encoder)
-        _write_table(folder, (list(islice(turns, 66)) for _ in range(count)))
-        options = {"text_encoder": encoder, "max_steps": 10, "use_cpu": True}
-        return measure(
-            lambda: train(read_corpus("table", f"{folder}/turns.csv"), f"{folder}/run", "soft", **options)
-        )
+        AutoModel.from_config(AutoConfig.from_pretrained(BERT, num_hidden_layers=0)).save_pretrained(folder)
+        AutoTokenizer.from_pretrained(BERT).save_pretrained(folder)
+        yield folder
 
 
-def trainer_epoch(data: Path, count: int, recipe: str, options: dict[str, Any]) -> Cost:
-    from erc.datasets_scripts import read_corpus
-    from erc.training.dialogues import Dialogues, make_folds
+def _epoch(dialogues: Dialogues, recipe: str, **options: Any) -> Cost:
+    from erc.training import dialogues as source
     from erc.training.fitting import Job, fit
     from erc.training.recipes import recipe_settings
     from erc.training.tasks import training_task
 
-    dialogues = _dialogues(data, count)
-    with tempfile.TemporaryDirectory() as folder:
-        _write_table(folder, dialogues)
-        corpus = read_corpus("table", folder)
-        source = Dialogues(corpus, training_task(corpus, None, True))
-        arguments = {"num_train_epochs": 1, "save_strategy": "no", "use_cpu": True, "disable_tqdm": True}
-        settings = recipe_settings(recipe, modalities="text", **options)
-        job = Job(settings, source, make_folds(source, None, None, None)[0], 0, arguments, Path(folder))
+    arguments = {"num_train_epochs": 1, "save_strategy": "no", "use_cpu": True, "disable_tqdm": True}
+    settings = recipe_settings(recipe, **{"modalities": "text", **options})
+    with training_table(dialogues) as corpus, tempfile.TemporaryDirectory() as work:
+        turns = source.Dialogues(corpus, training_task(corpus, None, True))
+        job = Job(settings, turns, source.make_folds(turns, None, None, None)[0], 0, arguments, Path(work))
         parts = job.build()
-        return _per_turn(measure(lambda: fit(job, *parts)), sum(map(len, dialogues)))
+        return measure(lambda: fit(job, *parts), ours=True).per(sum(map(len, dialogues)))
 
 
-def _epoch(model: Any, loss: Any, batches: list[Any], turns: int) -> Cost:
-    import torch
-
-    optimizer = torch.optim.AdamW(model.train().parameters(), 1e-5, fused=True)
-
-    def epoch() -> None:
-        for batch in batches:
-            loss(batch).backward()
-            optimizer.step()
-            optimizer.zero_grad()
-
-    return _per_turn(measure(epoch), turns)
+def epochs(data: Path, recipe: str, sizes: tuple[int, int]) -> list[Cost]:
+    if recipe == "default":
+        return [_epoch(_short(data, size), recipe) for size in sizes]
+    if recipe == "cogbart":
+        return [_epoch(_short(data, size), recipe, text_encoder=BART) for size in sizes]
+    if recipe == "utterance":
+        clips = [[conversation(data, size)["turns"]] for size in sizes]
+        return [_epoch(turns, recipe, modalities="audio", audio_encoder=WAV2VEC2) for turns in clips]
+    with _layerless_encoder() as encoder:
+        return [_epoch(list(_long(data, size)), recipe, text_encoder=encoder) for size in sizes]
 
 
-def authors_cogbart(data: Path, count: int) -> Cost:
-    """Every utterance padded to 128 tokens, and the encoder run for each of the two tasks."""
-    import torch
-    from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+def plain(name: str, *arguments: Any) -> Cost:
+    import plain_training
 
-    from erc.losses import contrastive_loss
-
-    tokenizer, bart = AutoTokenizer.from_pretrained(BART), AutoModelForSeq2SeqLM.from_pretrained(BART)
-    layer, head = torch.nn.TransformerEncoderLayer(768, 8, batch_first=True), torch.nn.Linear(768, 7)
-
-    def loss(texts: list[str]) -> Any:
-        inputs = tokenizer(texts, padding="max_length", max_length=128, truncation=True, return_tensors="pt")
-        states = bart.model(**inputs).last_hidden_state.masked_fill(
-            inputs.attention_mask[..., None] == 0, -1e9
-        )
-        states, labels = layer(states.amax(1)[None])[0], torch.arange(len(texts)) % 7
-        generation = bart(**inputs, labels=inputs.input_ids.roll(-1, 0)).loss
-        return (
-            0.7 * torch.nn.functional.cross_entropy(head(states), labels)
-            + 0.2 * contrastive_loss(states, labels, 0.07)
-            + 0.1 * generation
-        )
-
-    texts = [f"A : {turn['text']}" for turns in _dialogues(data, count) for turn in turns]
-    return _epoch(
-        torch.nn.ModuleList([bart, layer, head]),
-        loss,
-        [texts[n : n + 8] for n in range(0, len(texts), 8)],
-        len(texts),
-    )
+    return getattr(plain_training, name)(*arguments)
 
 
-def plain_context(data: Path, count: int, per_turn: bool) -> Cost:
-    """A 384-token input a turn in float32; or padded windows, under autocast if bfloat16 is fast."""
-    import torch
-    from transformers import AutoModel, AutoTokenizer
+def _compare(data: Path, recipe: str, sizes: tuple[int, int], unit: str, **baselines: Cost) -> None:
+    for size, cost in zip(sizes, fresh(epochs, data, recipe, sizes), strict=True):
+        compare(f"The {recipe} recipe on {size} {unit}, time a turn", cost, **baselines)
 
-    from erc.kernels import has_fast_bfloat16
 
-    tokenizer, roberta = AutoTokenizer.from_pretrained(ROBERTA), AutoModel.from_pretrained(ROBERTA)
-    dialogues = [[turn["text"] for turn in turns] for turns in _dialogues(data, count)]
-    inputs = [
-        "</s>".join(texts[: n + 1])
-        for texts in dialogues
-        for n in range(len(texts))
-        if per_turn or n == len(texts) - 1
-    ]
-
-    def loss(texts: list[str]) -> Any:
-        padding = "max_length" if per_turn else "longest"
-        batch = tokenizer(texts, padding=padding, max_length=384, truncation=True, return_tensors="pt")
-        with torch.autocast("cpu", enabled=not per_turn and has_fast_bfloat16(torch.device("cpu"))):
-            return roberta(**batch).last_hidden_state.float().square().mean()
-
-    return _epoch(
-        roberta, loss, [inputs[n : n + 5] for n in range(0, len(inputs), 5)], sum(map(len, dialogues))
-    )
+def default(data: Path) -> None:
+    per_turn, windows = (fresh(plain, "plain_context", data, *case) for case in ((1, True), (30, False)))
+    _compare(data, "default", (5, 30), "dialogues", input_per_turn=per_turn, padded_windows=windows)
 
 
 def cogbart(data: Path) -> None:
-    ours = fresh(trainer_epoch, data, 16, "cogbart", {"text_encoder": BART})
-    compare("CoG-BART training, time a turn", ours, padded_twice=fresh(authors_cogbart, data, 3))
+    _compare(data, "cogbart", (3, 16), "dialogues", padded_twice=fresh(plain, "authors_cogbart", data, 3))
 
 
-def context(data: Path) -> None:
-    compare(
-        "The default recipe's training, time a turn",
-        fresh(trainer_epoch, data, 25, "default", {}),
-        input_per_turn=fresh(plain_context, data, 1, True),
-        padded_windows=fresh(plain_context, data, 25, False),
-    )
+def utterance(data: Path) -> None:
+    _compare(data, "utterance", (8, 24), "clips", padded_clips=fresh(plain, "padded_clips", data, 8))
+
+
+def distributions(data: Path) -> None:
+    baseline = fresh(plain, "scheduled_sampling", 3)
+    for recipe in ("dpn-kl", "soft", "hard"):
+        _compare(data, recipe, (12, 120), "dialogues of 66 turns", plain=baseline)
+
+
+def large_corpus(data: Path, count: int) -> Cost:
+    from erc.training.run import train
+
+    with (
+        _layerless_encoder() as encoder,
+        training_table(_long(data, count)) as corpus,
+        tempfile.TemporaryDirectory() as output,
+    ):
+        return measure(
+            lambda: train(corpus, output, "soft", text_encoder=encoder, max_steps=10, use_cpu=True)
+        )
 
 
 def scale(data: Path) -> None:
@@ -165,4 +122,4 @@ def scale(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, {"cogbart": cogbart, "context": context, "scale": scale})
+    run(__doc__, {work.__name__: work for work in (default, cogbart, utterance, distributions, scale)})

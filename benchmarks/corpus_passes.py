@@ -1,0 +1,78 @@
+"""Feature extraction and evaluation, small and large, beside stock encoders run turn by turn."""
+
+from pathlib import Path
+
+from harness import Cost, compare, conversation, fresh, measure, meld_dialogues, run, training_table
+from harness import untrained_pipeline as pipeline
+
+EXTRACTIONS = {
+    "BERT": ("soft", "text", (30, 300)),
+    "wav2vec2-base": ("soft", "audio", (3, 30)),
+    "the default speech encoder": ("default", "audio", (15, 150)),
+}
+
+
+def extraction(data: Path, recipe: str, modality: str, sizes: tuple[int, int]) -> list[Cost]:
+    """Into an empty cache, with the digest of the encoder's weights."""
+    from erc.training.dialogues import Dialogues
+    from erc.training.features import FeatureStore
+    from erc.training.tasks import training_task
+
+    pipe = pipeline(recipe, modalities=modality)
+
+    def cost(size: int) -> Cost:
+        with training_table([conversation(data, size)["turns"]]) as corpus:
+            turns = Dialogues(corpus, training_task(corpus, None, True))
+            parts = pipe.model, pipe.processor, turns, turns.splits["train"], pipe.bfloat16
+            return measure(lambda: FeatureStore(modality, *parts), ours=True).per(size)
+
+    return [cost(size) for size in sizes]
+
+
+def plain_extraction(data: Path, modality: str, size: int) -> Cost:
+    import torch
+    from plain import PlainSystem
+
+    encode, turns = getattr(PlainSystem(), modality), conversation(data, size)["turns"]
+    with torch.no_grad():
+        return measure(lambda: [encode(turn) for turn in turns], lambda: encode(turns[0])).per(size)
+
+
+def features(data: Path) -> None:
+    plain = {name: fresh(plain_extraction, data, name, size) for name, size in (("text", 100), ("audio", 15))}
+    for title, (recipe, modality, sizes) in EXTRACTIONS.items():
+        for size, cost in zip(sizes, fresh(extraction, data, recipe, modality, sizes), strict=True):
+            compare(f"Features of {size} turns from {title}, time a turn", cost, plain=plain[modality])
+
+
+def scoring(data: Path, sizes: tuple[int, int]) -> list[Cost]:
+    """What `erc evaluate` does with the starter model, once that is loaded."""
+    import erc
+    from erc.training.evaluation import evaluate
+
+    pipe, dialogues = erc.load(device="cpu"), [dialogue["turns"] for dialogue in meld_dialogues(data)]
+
+    def cost(size: int) -> Cost:
+        with training_table(dialogues[:size]) as corpus:
+            return measure(lambda: evaluate(pipe, corpus, "train").all_scores(), ours=True)
+
+    return [cost(size) for size in sizes]
+
+
+def plain_scoring(data: Path, sizes: tuple[int, int]) -> list[Cost]:
+    from plain import PlainSystem
+
+    system, dialogues = PlainSystem(audio=False), meld_dialogues(data)
+    return [measure(lambda size=size: list(map(system, dialogues[:size]))) for size in sizes]
+
+
+def evaluation(data: Path) -> None:
+    sizes = (4, 40)
+    for size, ours, plain in zip(
+        sizes, fresh(scoring, data, sizes), fresh(plain_scoring, data, sizes), strict=True
+    ):
+        compare(f"Evaluating {size} text dialogues", ours, plain=plain)
+
+
+if __name__ == "__main__":
+    run(__doc__, {"features": features, "evaluation": evaluation})
