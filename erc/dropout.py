@@ -16,7 +16,7 @@ def dropout(values: Tensor, p: float = 0.5, training: bool = True, inplace: bool
         return torch.dropout(values, p, True)
     bits = torch.empty((values.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
     draws = bits.view(torch.int16)[: values.numel()].view(values.shape)
-    return (values * (draws >= round(p * 2**16) - 2**15)).mul_(1 / (1 - p))
+    return values * draws.float().ge_(round(p * 2**16) - 2**15).mul_(1 / (1 - p)).to(values.dtype)
 
 
 class Dropout(nn.Module):

@@ -37,15 +37,18 @@ def use_bfloat16(dtype: str | torch.dtype | None, device: torch.device) -> bool:
     return has_fast_bfloat16(device) if name == "auto" else name == "bfloat16"
 
 
+def compute_dtype(device: torch.device, stored: torch.dtype) -> torch.dtype:
+    return torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else stored
+
+
 class Linear(nn.Linear):
     """A linear layer that, once `prepare`d, keeps its weight cast and laid out for the processor."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if torch.is_grad_enabled() or self not in _prepared:
+        if self not in _prepared:
             return super().forward(input)
-        device = input.device.type
-        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else self.weight.dtype
-        kernel = self._kernel(input.shape[:-1].numel(), device, dtype)
+        dtype = compute_dtype(input.device, self.weight.dtype)
+        kernel = self._kernel(input.shape[:-1].numel(), input.device.type, dtype)
         if kernel is None:
             return super().forward(input)
         version = (self.weight.data_ptr(), self.weight._version)
@@ -58,6 +61,8 @@ class Linear(nn.Linear):
         return products[kernel, dtype](input)
 
     def _kernel(self, rows: int, device: str, dtype: torch.dtype) -> Callable[..., Product] | None:
+        if torch.is_grad_enabled():  # gradients pass through a frozen layer, which is still cast only once
+            return _plain if dtype != self.weight.dtype and self._is_frozen() else None
         if dtype != self.weight.dtype:
             return _onednn if device == "cpu" else _plain
         if device != "cpu" or dtype != torch.float32:
@@ -68,8 +73,11 @@ class Linear(nn.Linear):
             return _half_weights
         return _onednn if _INSTRUCTIONS == "AVX512" else None
 
+    def _is_frozen(self) -> bool:
+        return not any(parameter.requires_grad for parameter in self.parameters())
+
     def train(self, mode: bool = True) -> "Linear":
-        if mode:
+        if mode and not self._is_frozen():
             _prepared.pop(self, None)
         return super().train(mode)
 
@@ -110,7 +118,7 @@ def round_to_half(weight: Tensor) -> None:
 
 
 def prepare(model: nn.Module) -> None:
-    """Promise that the weights stay as they are until the model is next put in training mode."""
+    """Promise that the weights stay as they are until they are next put in training mode, unfrozen."""
     for module in model.modules():
         if type(module) is nn.Linear:
             module.__class__ = Linear

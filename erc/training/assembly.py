@@ -3,18 +3,17 @@
 from copy import deepcopy
 from typing import Any
 
-from peft import LoraConfig, inject_adapter_in_model
-from peft.tuners.lora import LoraLayer
 from torch import nn
 
 from erc.configuration_erc import ErcConfig
 from erc.errors import ErcError
-from erc.kernels import round_to_half
+from erc.kernels import prepare
 from erc.loading.checkpoints import load_parts
 from erc.loading.encoders import audio_backbone, text_backbone
 from erc.loading.sources import public_name
 from erc.modeling_erc import ErcModel
 from erc.processing_erc import ErcProcessor
+from erc.training.lora import add_lora
 from erc.training.recipes import Settings
 from erc.training.tasks import Task
 
@@ -117,29 +116,12 @@ def choose_trained_weights(model: ErcModel, settings: Settings) -> None:
     for name in model.config.modalities:
         encoder, tuning = getattr(model, name), settings.tuning(name)
         if tuning == "lora":
-            layers = [
-                path
-                for path, module in encoder.backbone.named_modules()
-                if isinstance(module, nn.Linear) and "layer" in path and "gru_rel_pos" not in path
-            ]
-            lora = LoraConfig(r=settings.lora_rank, lora_alpha=2 * settings.lora_rank, target_modules=layers)
-            if (
-                name == "audio" and encoder.kind == "wavlm"
-            ):  # its attention reads these layers' weights directly
-                lora.target_modules = {path for path in layers if "feed_forward" in path}
-            inject_adapter_in_model(lora, encoder.backbone)
+            add_lora(encoder.backbone, settings.lora_rank)
         elif tuning == "full":
             for path, parameter in encoder.backbone.named_parameters():
                 parameter.requires_grad_(not any(part in path.split(".") for part in _NEVER_TUNED))
         else:
             encoder.requires_grad_(False)
-
-
-def merge_lora(model: ErcModel) -> None:
-    """Fold the updates into the weights, which leaves an ordinary model."""
-    for path, module in list(model.named_modules()):
-        if isinstance(module, LoraLayer):
-            module.merge()
-            round_to_half(module.weight)
-            model.set_submodule(path, module.get_base_layer())
-        module.__dict__.pop("peft_config", None)
+    for module in model.modules():
+        if isinstance(module, nn.Linear) and not module.weight.requires_grad:
+            prepare(module)

@@ -17,10 +17,11 @@ from erc.kernels import has_fast_bfloat16
 from erc.modeling_erc import ErcModel
 from erc.processing_erc import ErcProcessor
 from erc.training import cache, processes
-from erc.training.assembly import choose_trained_weights, continued_model, merge_lora, new_model
+from erc.training.assembly import choose_trained_weights, continued_model, new_model
 from erc.training.dialogues import Dialogues, Fold
 from erc.training.examples import Collator, Segments
 from erc.training.features import FeatureStore, encoder_key
+from erc.training.lora import merge_lora
 from erc.training.recipes import RECIPES, Settings
 from erc.training.schedules import schedule
 from erc.training.tasks import training_task
