@@ -1,4 +1,4 @@
-"""Feature extraction and evaluation, small and large, beside stock encoders run turn by turn."""
+"""Encoders, feature extraction and evaluation, small and large, beside stock encoders run turn by turn."""
 
 from pathlib import Path
 
@@ -45,6 +45,31 @@ def features(data: Path) -> None:
             compare(f"Features of {size} turns from {title}, time a turn", cost, plain=plain[modality])
 
 
+def encoding(data: Path, recipe: str, modality: str, size: int) -> Cost:
+    """The encoder alone, on tokens or samples that are ready."""
+    import torch
+
+    from erc.conversation import Conversation
+
+    pipe = pipeline(recipe, modalities=modality)
+    inputs, model = pipe.processor(conversation(data, size)), pipe.model
+
+    def encode() -> None:
+        if modality == "text":
+            model.encode_text(**inputs, conversations=[Conversation()])
+        else:
+            model.encode_audio(inputs["input_values"], inputs["audio_lengths"])
+
+    with torch.no_grad(), torch.autocast("cpu", enabled=pipe.bfloat16):
+        return measure(encode, encode, repeats=3, ours=True).per(size)
+
+
+def encoders(data: Path) -> None:
+    cases = {**EXTRACTIONS, "the default text encoder": ("default", "text", (30, 300))}
+    for title, (recipe, modality, (_, size)) in cases.items():
+        compare(f"{size} turns through {title}, time a turn", fresh(encoding, data, recipe, modality, size))
+
+
 def scoring(data: Path, sizes: tuple[int, int]) -> list[Cost]:
     """What `erc evaluate` does with the starter model, once that is loaded."""
     import erc
@@ -75,4 +100,4 @@ def evaluation(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, {"features": features, "evaluation": evaluation})
+    run(__doc__, {"encoders": encoders, "features": features, "evaluation": evaluation})

@@ -17,6 +17,7 @@ from functools import cache
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 BERT, ROBERTA = "google-bert/bert-base-uncased", "FacebookAI/roberta-base"
 WAV2VEC2, BART = "facebook/wav2vec2-base-960h", "facebook/bart-base"
@@ -27,7 +28,7 @@ class Cost:
     seconds: float
     peak: float  # GB, of the whole process
     growth: float  # GB, since the work was set up
-    rate: float = 0  # operations a second, in linear layers alone
+    rate: float = 0  # operations a second, in matrix products
 
     def per(self, count: int) -> "Cost":
         return replace(self, seconds=self.seconds / count)
@@ -63,8 +64,20 @@ def measure(
 
 @contextmanager
 def _counting() -> Iterator[list[int]]:
-    """The operations of linear layers, with those of the backward pass that will follow."""
+    """The operations of linear layers, convolutions and encoders' attention, with their backward pass."""
     import torch
+
+    from erc import packing, waveforms
+
+    def convolution(layer: Any, frames: Any, activation: Any, stock: Any = waveforms.convolution) -> Any:
+        output = stock(layer, frames, activation)
+        inputs = layer.in_channels // layer.groups * layer.kernel_size[0]
+        operations.append(2 * output.numel() * inputs * (1 + output.requires_grad))
+        return output
+
+    def attend(block: Any, query: Any, *others: Any, stock: Any = packing._Block.attend) -> Any:
+        operations.append(4 * query.numel() * block.keys * (1 + 2 * query.requires_grad))
+        return stock(block, query, *others)
 
     def count(layer: Any, inputs: Any, output: Any) -> None:
         if isinstance(layer, torch.nn.Linear):
@@ -72,7 +85,11 @@ def _counting() -> Iterator[list[int]]:
             operations.append(2 * output.numel() * layer.in_features * (1 + backward))
 
     operations: list[int] = []
-    with torch.nn.modules.module.register_module_forward_hook(count):
+    with (
+        torch.nn.modules.module.register_module_forward_hook(count),
+        patch.object(waveforms, "convolution", convolution),
+        patch.object(packing._Block, "attend", attend),
+    ):
         yield operations
 
 
@@ -162,7 +179,7 @@ def training_table(dialogues: Iterable[list[dict[str, Any]]]) -> Iterator[Any]:
         yield read_corpus("table", path)
 
 
-def untrained_pipeline(recipe: str, **changes: Any) -> Any:
+def untrained_pipeline(recipe: str, dtype: str = "auto", **changes: Any) -> Any:
     """Real encoders under a dialogue model whose values do not affect its speed."""
     from erc.pipeline_erc import ErcPipeline
     from erc.training.assembly import new_model
@@ -174,4 +191,4 @@ def untrained_pipeline(recipe: str, **changes: Any) -> Any:
     encoder = {} if recipe == "default" else {"audio_encoder": WAV2VEC2}
     settings = recipe_settings(recipe, **{"modalities": "both", **encoder, **changes})
     model, processor = new_model(settings, Task("table", classes, classes, Panel(3)))
-    return ErcPipeline(model=model, processor=processor, device="cpu")
+    return ErcPipeline(model=model, processor=processor, dtype=dtype, device="cpu")

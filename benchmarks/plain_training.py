@@ -20,7 +20,6 @@ from erc.losses import contrastive_loss
 
 
 def _epoch(model: Any, loss: Any, batches: list[Any], turns: int) -> Cost:
-
     optimizer = torch.optim.AdamW(model.train().parameters(), 1e-5, fused=True)
 
     def epoch() -> None:

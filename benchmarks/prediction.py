@@ -37,10 +37,11 @@ def _system(recipe: str, **changes: Any) -> Any:
 def whole(data: Path, recipe: str, sizes: tuple[int, ...], changes: dict[str, Any]) -> list[Cost]:
     system, turns = _system(recipe, **changes), conversation(data, 42)["turns"]
     system({"turns": turns[:2]})
+    counts = recipe != "plain" and "dtype" not in changes  # the peak is that of the default type
 
     def cost(size: int) -> Cost:
-        repeats = 3 if recipe == "default" and size < 100 else 1
-        return measure(lambda: system({"turns": (turns[2:] * 10)[:size]}), None, repeats, recipe != "plain")
+        repeats = 3 if size < 10 or (size < 100 and recipe != "plain") else 1
+        return measure(lambda: system({"turns": (turns[2:] * 10)[:size]}), None, repeats, counts)
 
     return [cost(size) for size in sizes]
 
@@ -52,6 +53,7 @@ def batch(data: Path) -> None:
         "default recipe": default,
         "default recipe, silence kept": fresh(whole, data, "default", sizes, {"audio_trim": False}),
         "the paper's encoders": fresh(whole, data, "dpn-kl", sizes, {}),
+        "the paper's encoders, float32": fresh(whole, data, "dpn-kl", sizes, {"dtype": "float32"}),
     }
     for name, costs in systems.items():
         for size, ours, theirs in zip(sizes, costs, plain, strict=False):
@@ -68,8 +70,8 @@ def clips(data: Path, name: str) -> list[Cost]:
     from erc.audio import SAMPLE_RATE, read_clip
 
     short = [read_clip(turn) for turn in conversation(data, 12)["turns"]]
-    if name == "erc":
-        pipe = untrained_pipeline("utterance", modalities="audio")
+    if name in ("auto", "float32"):
+        pipe = untrained_pipeline("utterance", name, modalities="audio")
         systems = {name: lambda clip: pipe({"turns": [{"audio": (clip, SAMPLE_RATE)}]})}
     elif name == "pipeline":
         systems = {name: pipeline("audio-classification", WAV2VEC2, device="cpu")}
@@ -85,15 +87,17 @@ def clips(data: Path, name: str) -> list[Cost]:
         systems = {name: lambda clip: session.run(None, {"x": clip[None]})}
     systems[name](short[0])
     return [
-        measure(lambda inputs=inputs: list(map(systems[name], inputs)), ours=name == "erc")
+        measure(lambda inputs=inputs: list(map(systems[name], inputs)), repeats=3, ours=name == "auto")
         for inputs in (short, [np.concatenate(short[n : n + 4]) for n in (0, 4, 8)])
     ]
 
 
 def peers(data: Path) -> None:
-    costs = (fresh(clips, data, name) for name in ("erc", "pipeline", "onnx"))
-    for title, ours, stock, onnx in zip(("12 clips of 4 s", "3 clips of 15 s"), *costs, strict=True):
-        compare(f"{title}, one at a time, wav2vec2-base", ours, stock_pipeline=stock, onnx_runtime=onnx)
+    stock, onnx = (fresh(clips, data, name) for name in ("pipeline", "onnx"))
+    for dtype in ("auto", "float32"):
+        for size, ours in enumerate(fresh(clips, data, dtype)):
+            title = f"{('12 clips of 4 s', '3 clips of 15 s')[size]}, one at a time, wav2vec2-base, {dtype}"
+            compare(title, ours, stock_pipeline=stock[size], onnx_runtime=onnx[size])
 
 
 def live(data: Path, recipe: str) -> list[Cost]:

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from transformers.activations import GELUActivation
 
 from .errors import ErcError
 
@@ -16,6 +17,7 @@ Product = Callable[[Tensor], Tensor]
 
 _INSTRUCTIONS = torch.backends.cpu.get_cpu_capability()
 FEW_ROWS = 256  # from here on, torch's own float32 product is the fastest, unless there is AVX-512
+SOME_ROWS = 48  # with AVX-512, oneDNN wins from here on, even on a small matrix
 SMALL_MATRIX = 1 << 18  # on a few rows of a smaller one, calling another library costs more than it saves
 
 # Kept outside the modules, so that copying or saving a model never meets these opaque tensors.
@@ -51,10 +53,7 @@ class Linear(nn.Linear):
         kernel = self._kernel(input.shape[:-1].numel(), input.device.type, dtype)
         if kernel is None:
             return super().forward(input)
-        version = (self.weight.data_ptr(), self.weight._version)
-        if _prepared[self][0] != version:
-            _prepared[self] = version, {}
-        products = _prepared[self][1]
+        products = _products(self, self.weight)
         if (kernel, dtype) not in products:
             bias = None if self.bias is None else self.bias.detach().to(dtype)
             products[kernel, dtype] = kernel(self.weight.detach().to(dtype), bias)
@@ -62,24 +61,70 @@ class Linear(nn.Linear):
 
     def _kernel(self, rows: int, device: str, dtype: torch.dtype) -> Callable[..., Product] | None:
         if torch.is_grad_enabled():  # gradients pass through a frozen layer, which is still cast only once
-            return _plain if dtype != self.weight.dtype and self._is_frozen() else None
+            return _plain if dtype != self.weight.dtype and _is_frozen(self) else None
         if dtype != self.weight.dtype:
             return _onednn if device == "cpu" else _plain
         if device != "cpu" or dtype != torch.float32:
             return None
         if rows < FEW_ROWS and self.weight.numel() < SMALL_MATRIX:
-            return _by_columns
+            return _onednn if rows >= SOME_ROWS and _INSTRUCTIONS == "AVX512" else _by_columns
         if rows < FEW_ROWS and not _one_off.get():
             return _half_weights
         return _onednn if _INSTRUCTIONS == "AVX512" else None
 
-    def _is_frozen(self) -> bool:
-        return not any(parameter.requires_grad for parameter in self.parameters())
-
     def train(self, mode: bool = True) -> "Linear":
-        if mode and not self._is_frozen():
+        if mode and not _is_frozen(self):
             _prepared.pop(self, None)
         return super().train(mode)
+
+
+def convolution(layer: nn.Conv1d, frames: Tensor, activation: Product) -> Tensor:
+    """`layer` along [frames, channels]. Each new length costs a millisecond of compiling on a CPU."""
+    dtype = compute_dtype(frames.device, frames.dtype)
+    is_trained = torch.is_grad_enabled() and (frames.requires_grad or not _is_frozen(layer))
+    if is_trained or layer not in _prepared or frames.device.type != "cpu" or not _has_onednn(dtype):
+        return activation(layer(frames.T).T)
+    products = _products(layer, *layer.parameters())
+    is_gelu = activation is functional.gelu or type(activation) is GELUActivation
+    if (dtype, is_gelu) not in products:
+        products[dtype, is_gelu] = _onednn_convolution(layer, dtype, is_gelu)
+    result = products[dtype, is_gelu](frames)
+    return result if is_gelu else activation(result)
+
+
+def _is_frozen(layer: nn.Module) -> bool:
+    return not any(parameter.requires_grad for parameter in layer.parameters())
+
+
+def _products(layer: nn.Module, *weights: Tensor) -> dict[Any, Product]:
+    """What has been prepared from `weights` as they are now."""
+    version = [(weight.data_ptr(), weight._version) for weight in weights]
+    if _prepared[layer][0] != version:
+        _prepared[layer] = version, {}
+    return _prepared[layer][1]
+
+
+def _has_onednn(dtype: torch.dtype) -> bool:
+    if _INSTRUCTIONS not in ("AVX2", "AVX512") or not torch.backends.mkldnn.is_available():
+        return False
+    return dtype == torch.float32 or (
+        dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
+
+
+def _onednn_convolution(layer: nn.Conv1d, dtype: torch.dtype, with_gelu: bool) -> Product:
+    """As an image one pixel high with its channels last, which is how the frames already lie."""
+    shape = [0, *layer.padding], [1, *layer.stride], [1, *layer.dilation], layer.groups
+    weight = layer.weight.detach()[:, :, None].to(dtype, memory_format=torch.channels_last)
+    bias = None if layer.bias is None else layer.bias.detach().to(dtype)
+    packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *shape, [1, layer.in_channels, 1, 256])
+    fused = ("gelu", [], "none") if with_gelu else ("none", [], "")
+
+    def product(frames: Tensor) -> Tensor:
+        image = frames.to(dtype).contiguous()[None, None].permute(0, 3, 1, 2)
+        return torch.ops.mkldnn._convolution_pointwise(image, packed, bias, *shape, *fused)[0, :, 0].T
+
+    return product
 
 
 def _plain(weight: Tensor, bias: Tensor | None) -> Product:
@@ -91,10 +136,8 @@ def _by_columns(weight: Tensor, bias: Tensor | None) -> Product:
 
 
 def _onednn(weight: Tensor, bias: Tensor | None) -> Product:
-    dtype, runs = weight.dtype, _INSTRUCTIONS in ("AVX2", "AVX512") and torch.backends.mkldnn.is_available()
-    if runs and dtype != torch.float32:
-        runs = dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    if not runs:
+    dtype = weight.dtype
+    if not _has_onednn(dtype):
         return _plain(weight, bias)
     packed = torch.ops.mkldnn._reorder_linear_weight(weight, 256)
     return lambda rows: torch.ops.mkldnn._linear_pointwise(rows.to(dtype), packed, bias, "none", [], "")
@@ -122,7 +165,7 @@ def prepare(model: nn.Module) -> None:
     for module in model.modules():
         if type(module) is nn.Linear:
             module.__class__ = Linear
-        if isinstance(module, Linear):
+        if isinstance(module, Linear | nn.Conv1d):
             _prepared.setdefault(module, (None, {}))
 
 

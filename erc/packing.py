@@ -5,7 +5,7 @@ a sequence ends. It is told by a `Layout`, through the attention interface of tr
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 from zlib import crc32
 
@@ -24,6 +24,8 @@ T = TypeVar("T")
 # Remote code and the installed package can be loaded side by side, each with its own `Layout`.
 ATTENTION = f"erc_packed_{crc32(__name__.encode())}"
 PACKS_KEPT_FOR_BACKWARD = 2
+QUERY_BLOCK = 128  # on a CPU, about this many queries attend at once, so that their scores stay in its cache
+FEW_SCORES = 96 * 96  # below this, compiling a product for a new shape costs more than it saves
 
 
 class Layout:
@@ -47,12 +49,13 @@ class Layout:
         # Short sequences share one masked attention call, which is cheaper than a call each.
         shared = 96 if device.type == "cpu" else 2048
         self.query_spans, self.key_spans = [], []
-        self.masks: list[Tensor | None] = []
+        self.blocks: list[list[_Block]] = []
         for span in packs(zip(queries, keys, strict=True), shared, lambda pair: len(pair[1])):
             mask = torch.block_diag(*(key[None] <= query[:, None] for query, key in span))
             self.query_spans.append(mask.shape[0])
             self.key_spans.append(mask.shape[1])
-            self.masks.append(None if mask.all() else mask.to(device))
+            count = max(1, round(len(mask) / QUERY_BLOCK)) if device.type == "cpu" else 1
+            self.blocks.append([_Block(rows, device) for rows in mask.tensor_split(count)])
 
     @classmethod
     def full(cls, queries: Sequence[int], keys: Sequence[int], device: torch.device) -> "Layout":
@@ -67,13 +70,15 @@ class Layout:
             query.split(self.query_spans, 2),
             key.split(self.key_spans, 2),
             value.split(self.key_spans, 2),
-            self.masks,
+            self.blocks,
             strict=True,
         )
-        attention: Callable[..., Tensor] = functional.scaled_dot_product_attention
-        if query.requires_grad and query.dtype == torch.bfloat16 and query.device.type == "cpu":
-            attention = _by_products
-        return torch.cat([attention(*span, scale=scale).transpose(1, 2) for span in spans], 1)
+        results = [
+            block.attend(rows, keys, values, scale).transpose(1, 2)
+            for queries, keys, values, blocks in spans
+            for rows, block in zip(queries.split([block.rows for block in blocks], 2), blocks, strict=True)
+        ]
+        return torch.cat(results, 1)
 
     def _with_cached(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
         pairs = []
@@ -90,13 +95,27 @@ class Layout:
         return torch.cat([k for k, _ in pairs], 2), torch.cat([v for _, v in pairs], 2)
 
 
-def _by_products(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None
-) -> Tensor:
-    """In bfloat16 on a CPU, the backward pass of this takes a third of the time of the fused kernel's."""
-    bias = query.new_zeros(()) if mask is None else mask.to(query.dtype).log()
-    scores = torch.baddbmm(bias, query[0], key[0].mT, alpha=scale or query.shape[-1] ** -0.5)
-    return (scores.softmax(-1) @ value[0])[None]
+class _Block:
+    """Consecutive queries, which skip the keys after the last that any of them sees."""
+
+    def __init__(self, mask: Tensor, device: torch.device) -> None:
+        self.rows, self.keys = len(mask), int(mask.any(0).nonzero().max()) + 1
+        mask = mask[:, : self.keys]
+        self.mask = None if mask.all() else mask.to(device)
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        if self.keys < key.shape[2]:
+            key, value = key[:, :, : self.keys], value[:, :, : self.keys]
+        pays = query.requires_grad or self.rows * self.keys >= FEW_SCORES
+        if not (pays and query.dtype == torch.bfloat16 and query.device.type == "cpu"):
+            return functional.scaled_dot_product_attention(query, key, value, self.mask, scale=scale)
+        # torch's fused kernel is no faster in bfloat16 than in float32, and its backward pass is far slower.
+        scores = torch.baddbmm(self.bias, query[0], key[0].mT, alpha=scale or query.shape[-1] ** -0.5)
+        return (scores.softmax(-1) @ value[0])[None]
+
+    @cached_property
+    def bias(self) -> Tensor:
+        return (torch.ones(()) if self.mask is None else self.mask).bfloat16().log()
 
 
 def _attention(

@@ -14,7 +14,7 @@ from .audio import SAMPLE_RATE
 from .configuration_erc import ErcConfig
 from .errors import ErcError
 from .packing import ATTENTION, Layout, in_packs, weighted_mean
-from .waveforms import SAMPLES_PER_FRAME, convolve, log_mel, without_silence
+from .waveforms import SAMPLES_PER_FRAME, convolve, convolve_padded, log_mel, without_silence
 
 SPEECH_MODELS = ("wav2vec2", "hubert", "wavlm", "whisper")
 PIECE = 20 * SAMPLE_RATE  # a longer clip is encoded in equal pieces, all of which count
@@ -78,13 +78,17 @@ class SpeechEncoder(nn.Module):
             piece = functional.layer_norm(piece, piece.shape, eps=1e-7)
         model, stack = self.backbone, self.stack
         if self.kind == "whisper":
-            spectrum = log_mel(piece, model.num_mel_bins).to(model.dtype)
-            frames = functional.gelu(model.conv2(functional.gelu(model.conv1(spectrum)))).T
+            frames = log_mel(piece, model.num_mel_bins).to(model.dtype).T
+            for layer in (model.conv1, model.conv2):
+                frames = convolve_padded(layer, functional.gelu, frames)
             return frames + model.embed_positions.weight[: len(frames)]
         projected = model.feature_projection(convolve(model.feature_extractor, piece.to(model.dtype))[None])
-        frames = projected[0] if isinstance(projected, tuple) else projected
-        frames = frames + stack.pos_conv_embed(frames)
-        return stack.dropout(frames if self.norm_is_last else stack.layer_norm(frames))[0]
+        frames = inputs = (projected[0] if isinstance(projected, tuple) else projected)[0]
+        positions = stack.pos_conv_embed
+        if getattr(positions, "batch_norm", None) is not None:  # some HuBERTs
+            inputs = positions.batch_norm(frames)
+        frames = frames + convolve_padded(positions.conv, positions.activation, inputs)
+        return stack.dropout(frames if self.norm_is_last else stack.layer_norm(frames))
 
     def _layers(self, frames: list[Tensor]) -> Iterator[Tensor]:
         """All clips' frames, end to end: first as they enter the Transformer, then after each layer."""

@@ -1,5 +1,7 @@
 """From 16 kHz samples to the frames that a speech Transformer reads."""
 
+import math
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -9,11 +11,12 @@ from torch.nn import functional
 from transformers.audio_utils import mel_filter_bank
 
 from .audio import SAMPLE_RATE
+from .kernels import convolution
 
 SAMPLES_PER_FRAME = 320
 SILENCE = 10 ** (-35 / 10)  # of the power of a clip's loudest frame
 MARGIN = 5  # frames of silence that stay at each end
-CHUNK = 48  # frames convolved at once, so that the first layers' outputs stay in the processor's cache
+CHUNK = 32  # frames convolved at once, so that the first layers' outputs stay in the processor's cache
 
 
 def without_silence(clip: Tensor) -> Tensor:
@@ -27,30 +30,41 @@ def without_silence(clip: Tensor) -> Tensor:
 
 
 def convolve(extractor: Any, samples: Tensor) -> Tensor:
-    """wav2vec 2.0's convolutions, giving [frames, channels]. On a CPU they run as matrix products."""
+    """wav2vec 2.0's convolutions, giving [frames, channels]. On a CPU they run in chunks of a few sizes."""
     if samples.device.type != "cpu":
         return extractor(samples[None])[0].T
-    weights, hop, span = [], 1, 1
+    first, hop, span = extractor.conv_layers[0], 1, 1
     for layer in extractor.conv_layers:
-        conv, norm = layer.conv, getattr(layer, "layer_norm", None)
-        weight, bias = conv.weight.transpose(1, 2).flatten(1), conv.bias
-        if isinstance(norm, nn.GroupNorm):  # only ever on the first layer
-            weight, bias = _with_group_norm(weight, norm, samples.unfold(0, *conv.kernel_size, *conv.stride))
-        weights.append((weight, bias))
-        hop, span = hop * conv.stride[0], span + hop * (conv.kernel_size[0] - 1)
+        hop, span = hop * layer.conv.stride[0], span + hop * (layer.conv.kernel_size[0] - 1)
+    window = *first.conv.kernel_size, *first.conv.stride
+    weight, bias = first.conv.weight[:, 0], first.conv.bias
+    if isinstance(norm := getattr(first, "layer_norm", None), nn.GroupNorm):
+        weight, bias = _with_group_norm(weight, norm, samples.unfold(0, *window))
 
-    chunks = []
-    count = (len(samples) - span) // hop + 1
-    for numbers in torch.arange(count).tensor_split(max(1, round(count / CHUNK))):
-        frames = samples[numbers[0] * hop : numbers[-1] * hop + span, None]
-        for layer, (weight, bias) in zip(extractor.conv_layers, weights, strict=True):
-            windows = frames.flatten().unfold(0, weight.shape[1], layer.conv.stride[0] * frames.shape[1])
-            frames = functional.linear(windows, weight, bias)
-            if isinstance(getattr(layer, "layer_norm", None), nn.LayerNorm):
-                frames = layer.layer_norm(frames)
-            frames = layer.activation(frames)
+    later = [(layer.conv, _finish(layer)) for layer in extractor.conv_layers[1:]]
+    chunks, count = [], (len(samples) - span) // hop + 1
+    samples = functional.pad(samples, (0, -count % (CHUNK // 4) * hop))
+    for start in range(0, count, CHUNK):
+        frames = samples[start * hop : (start + CHUNK - 1) * hop + span].unfold(0, *window).contiguous()
+        frames = _finish(first)(functional.linear(frames, weight, bias))
+        for layer, finish in later:
+            frames = convolution(layer, frames, finish)
         chunks.append(frames)
-    return torch.cat(chunks)
+    return torch.cat(chunks)[:count]
+
+
+def _finish(layer: Any) -> Callable[[Tensor], Tensor]:
+    """What follows the layer's convolution, given that a group norm is folded into that."""
+    if isinstance(getattr(layer, "layer_norm", None), nn.LayerNorm):
+        return lambda frames: layer.activation(layer.layer_norm(frames))
+    return layer.activation
+
+
+def convolve_padded(layer: nn.Conv1d, activation: Callable[[Tensor], Tensor], frames: Tensor) -> Tensor:
+    """A layer that pads with zeros. More of those change nothing, and leave few lengths to compile for."""
+    step = max(16, 1 << len(frames).bit_length() >> 3)
+    padded = functional.pad(frames, (0, 0, 0, -len(frames) % step))
+    return convolution(layer, padded, activation)[: math.ceil(len(frames) / layer.stride[0])]
 
 
 def _with_group_norm(weight: Tensor, norm: nn.GroupNorm, windows: Tensor) -> tuple[Tensor, Tensor]:
@@ -66,11 +80,12 @@ def log_mel(samples: Tensor, bins: int) -> Tensor:
     with torch.autocast(samples.device.type, enabled=False):
         window = torch.hann_window(400, device=samples.device)
         spectrum = torch.stft(samples, 400, 160, window=window, return_complex=True)[:, :-1]
-        filters = samples.new_tensor(_mel_filters(bins))
+        filters = _mel_filters(bins).to(samples.device)
         decibels = (filters.T @ (spectrum.real.square() + spectrum.imag.square())).clamp(min=1e-10).log10()
     return (decibels.clamp(min=decibels.max() - 8) + 4) / 4
 
 
 @cache
-def _mel_filters(bins: int) -> object:
-    return mel_filter_bank(201, bins, 0.0, 8000.0, SAMPLE_RATE, norm="slaney", mel_scale="slaney")
+def _mel_filters(bins: int) -> Tensor:
+    filters = mel_filter_bank(201, bins, 0.0, 8000.0, SAMPLE_RATE, norm="slaney", mel_scale="slaney")
+    return torch.tensor(filters, dtype=torch.float32, device="cpu")

@@ -123,5 +123,5 @@ def choose_trained_weights(model: ErcModel, settings: Settings) -> None:
         else:
             encoder.requires_grad_(False)
     for module in model.modules():
-        if isinstance(module, nn.Linear) and not module.weight.requires_grad:
+        if isinstance(module, nn.Linear | nn.Conv1d) and not module.weight.requires_grad:
             prepare(module)
