@@ -56,8 +56,12 @@ def sampling_step(ours: bool, turns: int) -> Cost:
 def decoding(ours: bool) -> Cost:
     import torch
 
+    from erc.kernels import prepare
+
     model, config = _model(ours, 24)
     model.eval()
+    if ours:
+        prepare(model)  # as the pipeline does
 
     @torch.no_grad()
     def decode(count: int = 31) -> None:

@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -40,15 +41,18 @@ def whole(data: Path, recipe: str, sizes: tuple[int, ...], changes: dict[str, An
     counts = recipe != "plain" and "dtype" not in changes  # the peak is that of the default type
 
     def cost(size: int) -> Cost:
-        repeats = 3 if size < 10 or (size < 100 and recipe != "plain") else 1
-        return measure(lambda: system({"turns": (turns[2:] * 10)[:size]}), None, repeats, counts)
+        repeats = 3 if size < 10 or (size < 1000 and recipe != "plain") else 1
+        return measure(lambda: system({"turns": (turns[2:] * 100)[:size]}), None, repeats, counts)
 
     return [cost(size) for size in sizes]
 
 
 def batch(data: Path) -> None:
     sizes = (4, 40)
-    plain, default = fresh(whole, data, "plain", sizes, {}), fresh(whole, data, "default", (*sizes, 400), {})
+    plain, default = (
+        fresh(whole, data, "plain", sizes, {}),
+        fresh(whole, data, "default", (*sizes, 400, 4000), {}),
+    )
     systems = {
         "default recipe": default,
         "default recipe, silence kept": fresh(whole, data, "default", sizes, {"audio_trim": False}),
@@ -58,7 +62,8 @@ def batch(data: Path) -> None:
     for name, costs in systems.items():
         for size, ours, theirs in zip(sizes, costs, plain, strict=False):
             compare(f"Audio + text, {size} turns, {name}", ours, plain=theirs)
-    compare(f"400 turns take {default[2].seconds / default[1].seconds:.1f}x the time of 40", default[2])
+    for size, (fewer, more) in zip((400, 4000), pairwise(default[1:]), strict=True):
+        compare(f"{size} turns take {more.seconds / fewer.seconds:.1f}x the time of {size // 10}", more)
 
 
 def clips(data: Path, name: str) -> list[Cost]:
@@ -147,8 +152,8 @@ def _command(*arguments: Any, repeats: int = 1) -> Cost:
 def command_line(data: Path) -> None:
     floor = "from transformers import AutoModel as M, AutoTokenizer as T\n"
     floor += f"for part in M, T: part.from_pretrained({ROBERTA!r}, local_files_only=True)"
-    ours = _command("-m", "erc.cli", "predict", HERE.parent / "examples/conversation.txt", repeats=2)
-    compare("A cold erc predict of 8 turns", ours, import_and_load=_command("-c", floor, repeats=2))
+    ours = _command("-m", "erc.cli", "predict", HERE.parent / "examples/conversation.txt", repeats=3)
+    compare("A cold erc predict of 8 turns", ours, import_and_load=_command("-c", floor, repeats=3))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "dialogues.json")
         dialogues = [

@@ -1,7 +1,9 @@
 """The `erc` command. Each verb is a module with a `main`, imported only when it is used."""
 
 import argparse
+import atexit
 import errno
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -31,6 +33,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     verb = parser.parse_args(argv[:1]).verb
     if verb == "train":  # huge pages for large tensors, which torch must hear of before it is imported
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    # Importing torch and transformers makes a million lasting objects, which are not worth collecting.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         return import_module(f"erc.cli.{verb}").main(argv[1:])
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
