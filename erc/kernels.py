@@ -118,7 +118,7 @@ def _onednn_convolution(layer: nn.Conv1d, dtype: torch.dtype, with_gelu: bool) -
     weight = layer.weight.detach()[:, :, None].to(dtype, memory_format=torch.channels_last)
     bias = None if layer.bias is None else layer.bias.detach().to(dtype)
     packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *shape, [1, layer.in_channels, 1, 256])
-    fused = ("gelu", [], "none") if with_gelu else ("none", [], "")
+    fused: tuple[str, list[float], str] = ("gelu", [], "none") if with_gelu else ("none", [], "")
 
     def product(frames: Tensor) -> Tensor:
         image = frames.to(dtype).contiguous()[None, None].permute(0, 3, 1, 2)

@@ -5,6 +5,7 @@ from typing import Any
 from peft import LoraConfig, inject_adapter_in_model
 from peft.tuners import lora
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 
 from erc.kernels import compute_dtype, round_to_half
 
@@ -19,7 +20,7 @@ class _Layer(lora.Linear):
         return result.view(*x.shape[:-1], -1)
 
 
-def add_lora(backbone: nn.Module, rank: int) -> None:
+def add_lora(backbone: PreTrainedModel, rank: int) -> None:
     """Only the updates are left trainable."""
     # WavLM's attention reads its layers' weights directly, so it would not notice updates.
     part = "feed_forward" if backbone.config.model_type == "wavlm" else "layer"
