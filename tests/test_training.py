@@ -141,6 +141,7 @@ def test_each_way_of_tuning_ends_in_an_ordinary_checkpoint(encoders, table, tmp_
         )
         assert changed == (tuning != "frozen")
     assert model.calibration.log_scale != 0
+    assert model.fusion.features["audio"].deviation.ne(1).any()  # mixed layers are standardised
 
 
 @pytest.mark.parametrize(

@@ -98,13 +98,16 @@ def fit(job: Job, model: ErcModel, processor: ErcProcessor) -> ErcTrainer:
     for name in model.config.modalities:
         if settings.tuning(name) == "staged":
             model.audio.load_state_dict(load_file(_tuned_speech_encoder(job, model, processor, args.bf16)))
-        if settings.tuning(name) in ("frozen", "staged"):
-            store = collator.features[name] = FeatureStore(
-                name, model, processor, dialogues, fold.all, args.bf16
-            )
-            if job.start_from is None:
-                rows = (store.read(number, 0, dialogues.lengths[number]) for number in fold.train)
-                cast(Features, model.fusion.features[name]).fit(rows)
+        is_frozen = settings.tuning(name) in ("frozen", "staged")
+        # Mixed layers differ widely in scale, so they are standardised even if they will be tuned.
+        standardise = job.start_from is None and (is_frozen or (name == "audio" and settings.audio_mix))
+        if is_frozen or standardise:
+            store = FeatureStore(name, model, processor, dialogues, fold.all, args.bf16)
+        if is_frozen:
+            collator.features[name] = store
+        if standardise:
+            rows = (store.read(number, 0, dialogues.lengths[number]) for number in fold.train)
+            cast(Features, model.fusion.features[name]).fit(rows)
 
     set_seed(job.seed)  # whether or not the stage ran, or came from the cache
     choose_trained_weights(model, settings)
