@@ -82,6 +82,7 @@ AUDIO_CONFIGS = {
         **_SPEECH, feat_extract_norm="layer", do_stable_layer_norm=True
     ),
     "hubert": transformers.HubertConfig(**_SPEECH),
+    "hubert-batch-norm": transformers.HubertConfig(**_SPEECH, conv_pos_batch_norm=True),
     "wavlm": transformers.WavLMConfig(**_SPEECH),
     "whisper": transformers.WhisperConfig(**_SEQ2SEQ, begin_suppress_tokens=None),
 }
