@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -61,7 +62,9 @@ class Linear(nn.Linear):
 
     def _kernel(self, rows: int, device: str, dtype: torch.dtype) -> Callable[..., Product] | None:
         if torch.is_grad_enabled():  # gradients pass through a frozen layer, which is still cast only once
-            return _plain if dtype != self.weight.dtype and _is_frozen(self) else None
+            if dtype == self.weight.dtype or not _is_frozen(self):
+                return None
+            return _both_ways if device == "cpu" else _plain
         if dtype != self.weight.dtype:
             return _onednn if device == "cpu" else _plain
         if device != "cpu" or dtype != torch.float32:
@@ -141,6 +144,23 @@ def _onednn(weight: Tensor, bias: Tensor | None) -> Product:
         return _plain(weight, bias)
     packed = torch.ops.mkldnn._reorder_linear_weight(weight, 256)
     return lambda rows: torch.ops.mkldnn._linear_pointwise(rows.to(dtype), packed, bias, "none", [], "")
+
+
+class _FrozenProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor, product: Product, transposed: Callable[[], Product]) -> Tensor:
+        context.transposed = transposed
+        return product(rows)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return context.transposed()(gradient), None, None
+
+
+def _both_ways(weight: Tensor, bias: Tensor | None) -> Product:
+    """Laid out for the backward pass too, if there ever is one."""
+    product, transposed = _onednn(weight, bias), cache(lambda: _onednn(weight.T.contiguous(), None))
+    return lambda rows: _FrozenProduct.apply(rows, product, transposed)
 
 
 def _half_weights(weight: Tensor, bias: Tensor | None) -> Product:
