@@ -101,6 +101,15 @@ class Relative(nn.Module):
         self.head = Linear(config.hidden_size, config.head_size)
         self.direct = Linear(config.hidden_size, config.head_size, bias=False)
 
+    @torch.no_grad()
+    def start_quietly(self) -> None:
+        """Blocks that add nothing yet, under small heads: random ones would misguide a tuned encoder."""
+        for block in cast(list[Block], self.blocks):
+            block.attention.out.weight.zero_()
+            block.down.weight.zero_()
+        self.head.weight.mul_(0.1)
+        self.direct.weight.mul_(0.1)
+
     def forward(self, windows: Windows) -> tuple[Tensor, Tensor]:
         states = windows.vectors
         turns = torch.arange(states.shape[1], device=states.device)

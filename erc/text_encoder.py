@@ -9,6 +9,7 @@ from transformers import AutoModel, PreTrainedModel
 from .configuration_erc import ErcConfig
 from .conversation import Conversation, KeyValueCache, TextPiece
 from .errors import ErcError
+from .kernels import compute_dtype
 from .packing import ATTENTION, Layout, in_packs, weighted_mean
 from .windows import Window, fill_windows
 
@@ -118,14 +119,16 @@ class TextEncoder(nn.Module):
                 tokens.new_tensor([role for s in pack for role in s.roles[s.cached :]])
             )
         positions = torch.cat([torch.arange(s.cached, len(s.tokens)) for s in pack]) + self.first_position
-        states = self.backbone(
-            inputs_embeds=embedded,
-            position_ids=positions[None].to(device),
-            attention_mask=embedded.new_zeros(1, 1, 1, 1),  # four axes: no mask is built, `layout` decides
-            layout=Layout(
-                [s.steps[s.cached :] for s in pack], [s.steps for s in pack], device, [s.cache for s in pack]
-            ),
-        ).last_hidden_state[0]
+        layout = Layout(
+            [s.steps[s.cached :] for s in pack], [s.steps for s in pack], device, [s.cache for s in pack]
+        )
+        with self.backbone.embeddings.register_forward_hook(_in_training_precision):
+            states = self.backbone(
+                inputs_embeds=embedded,
+                position_ids=positions[None].to(device),
+                attention_mask=embedded.new_zeros(1, 1, 1, 1),  # four axes: none is built, `layout` decides
+                layout=layout,
+            ).last_hidden_state[0]
         scored = [
             part[-sum(s.scored_lengths) :]
             for s, part in zip(pack, states.split([len(s) for s in pack]), strict=True)
@@ -133,3 +136,8 @@ class TextEncoder(nn.Module):
         lengths = [length for s in pack for length in s.scored_lengths]
         pieces = torch.repeat_interleave(torch.tensor(lengths)).tolist()
         return weighted_mean(torch.cat(scored).float(), [1] * len(pieces), pieces, len(lengths))
+
+
+def _in_training_precision(module: nn.Module, inputs: object, states: Tensor) -> Tensor:
+    """Training keeps the states in 16 bits between the layers too, which saves casting them in each."""
+    return states.to(compute_dtype(states.device, states.dtype)) if torch.is_grad_enabled() else states

@@ -6,6 +6,7 @@ from typing import Any
 from torch import nn
 
 from erc.configuration_erc import ErcConfig
+from erc.dialogue import Relative
 from erc.errors import ErcError
 from erc.kernels import prepare
 from erc.loading.checkpoints import load_parts
@@ -60,7 +61,10 @@ def new_model(settings: Settings, task: Task) -> tuple[ErcModel, ErcProcessor]:
         feedforward_size=settings.feedforward_size,
         causal=not settings.two_sided,
     )
-    return ErcModel(config, text, audio), ErcProcessor(tokenizer, audio is not None, settings.speaker_prefix)
+    model = ErcModel(config, text, audio)
+    if isinstance(model.dialogue, Relative):
+        model.dialogue.start_quietly()
+    return model, ErcProcessor(tokenizer, audio is not None, settings.speaker_prefix)
 
 
 def continued_model(checkpoint: str, settings: Settings, task: Task) -> tuple[ErcModel, ErcProcessor]:
@@ -122,6 +126,9 @@ def choose_trained_weights(model: ErcModel, settings: Settings) -> None:
                 parameter.requires_grad_(not any(part in path.split(".") for part in _NEVER_TUNED))
         else:
             encoder.requires_grad_(False)
+        for module in encoder.modules():
+            if isinstance(module, nn.Dropout) and not settings.encoder_dropout:
+                module.p = 0.0
     for module in model.modules():
         if isinstance(module, nn.Linear | nn.Conv1d) and not module.weight.requires_grad:
             prepare(module)

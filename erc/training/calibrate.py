@@ -11,12 +11,11 @@ from erc.training.scoring import Outputs
 
 # Gaussian priors, which keep a small validation set from moving the values far.
 SCALE_DEVIATION = 0.5
-BIAS_DEVIATION = 0.2
 SPREAD_DEVIATION = 2.0
 
 
 def calibrate(validation: Outputs, probabilities: bool) -> None:
-    """Fit how far listeners' votes spread and, if `probabilities`, first a temperature and class biases."""
+    """Fit how far listeners' votes spread and, if `probabilities`, first a temperature."""
     calibration: Calibration = validation.model.calibration
     votes = torch.from_numpy(validation.dialogues.task.learned.votes(validation.turns))
     voted, device = votes.any(1), validation.model.device
@@ -24,29 +23,27 @@ def calibrate(validation: Outputs, probabilities: bool) -> None:
     if probabilities:
         _fit(
             lambda: -(soft_labels(votes) * calibration.log_probabilities(logits)).sum(),
-            [(calibration.log_scale, SCALE_DEVIATION), (calibration.bias, BIAS_DEVIATION)],
+            calibration.log_scale,
+            SCALE_DEVIATION,
         )
     if calibration.panel is not None:
         _fit(
             lambda: dirichlet_multinomial_loss(
                 calibration.concentrations(logits).cpu().double(), votes.cpu()
             ).sum(),
-            [(calibration.spread, SPREAD_DEVIATION)],
+            calibration.spread,
+            SPREAD_DEVIATION,
         )
 
 
-def _fit(loss: Callable[[], Tensor], priors: list[tuple[Tensor, float]]) -> None:
-    values = [value.requires_grad_() for value, _ in priors]
-    optimizer = torch.optim.LBFGS(values, max_iter=100, line_search_fn="strong_wolfe")
+def _fit(loss: Callable[[], Tensor], value: Tensor, deviation: float) -> None:
+    optimizer = torch.optim.LBFGS([value.requires_grad_()], max_iter=100, line_search_fn="strong_wolfe")
 
     def objective() -> Tensor:
         optimizer.zero_grad()
-        total = loss().cpu() + sum(
-            (value / deviation).square().sum().cpu() / 2 for value, deviation in priors
-        )
+        total = loss().cpu() + (value / deviation).square().sum().cpu() / 2
         total.backward()
         return total.detach()
 
     optimizer.step(objective)
-    for value in values:
-        value.requires_grad_(False).grad = None
+    value.requires_grad_(False).grad = None

@@ -1,5 +1,6 @@
 """A frozen encoder's vectors, computed once and then read from disk by every fold and recipe."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from erc.turns import Dialogue, modalities_of
 from erc.windows import packs
 
 SHARD_TURNS = 256
+SAMPLE_SHARDS = 4
 
 
 class FeatureStore:
@@ -35,16 +37,14 @@ class FeatureStore:
         self.modality, self.reads_audio = modality, processor.reads_audio
         self.places: dict[int, tuple[Path, int]] = {}
         encoder = encoder_key(modality, model, processor, bfloat16)
-        shards, wanted = [], set(needed)
-        for split in dialogues.splits.values():
-            for numbers in packs(split, SHARD_TURNS, dialogues.lengths.__getitem__):
-                if wanted.intersection(numbers):
-                    path = cache.entry("features", encoder, [self._key(dialogues[n]) for n in numbers])
-                    shards.append((path, numbers))
-                    offset = 0
-                    for number in numbers:
-                        self.places[number] = path, offset
-                        offset += dialogues.lengths[number]
+        shards = []
+        for numbers in _shards(dialogues, needed):
+            path = cache.entry("features", encoder, [self._key(dialogues[n]) for n in numbers])
+            shards.append((path, numbers))
+            offset = 0
+            for number in numbers:
+                self.places[number] = path, offset
+                offset += dialogues.lengths[number]
 
         # First each process takes its share; then it computes whatever it still cannot see,
         # which is nothing unless the processes have separate disks.
@@ -87,6 +87,24 @@ class FeatureStore:
                 features, _ = model.encode_text(**inputs, conversations=[part.conversation for part in parts])
             rows.append(features.float().cpu())
         return torch.cat(rows)
+
+
+def _shards(dialogues: Dialogues, needed: Sequence[int]) -> list[list[int]]:
+    """The groups of consecutive dialogues that hold any of `needed`."""
+    wanted = set(needed)
+    return [
+        numbers
+        for split in dialogues.splits.values()
+        for numbers in packs(split, SHARD_TURNS, dialogues.lengths.__getitem__)
+        if wanted.intersection(numbers)
+    ]
+
+
+def spread_sample(dialogues: Dialogues, numbers: Sequence[int]) -> list[int]:
+    """Those of `numbers` that lie in a few evenly spaced shards: enough for a mean and a deviation."""
+    shards = _shards(dialogues, numbers)
+    chosen = {number for shard in shards[:: math.ceil(len(shards) / SAMPLE_SHARDS)] for number in shard}
+    return [number for number in numbers if number in chosen]
 
 
 def encoder_key(modality: str, model: ErcModel, processor: ErcProcessor, bfloat16: bool) -> list[Any]:

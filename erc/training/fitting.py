@@ -20,7 +20,7 @@ from erc.training import cache, processes
 from erc.training.assembly import choose_trained_weights, continued_model, new_model
 from erc.training.dialogues import Dialogues, Fold
 from erc.training.examples import Collator, Segments
-from erc.training.features import FeatureStore, encoder_key
+from erc.training.features import FeatureStore, encoder_key, spread_sample
 from erc.training.lora import merge_lora
 from erc.training.recipes import RECIPES, Settings
 from erc.training.schedules import schedule
@@ -99,14 +99,19 @@ def fit(job: Job, model: ErcModel, processor: ErcProcessor) -> ErcTrainer:
         if settings.tuning(name) == "staged":
             model.audio.load_state_dict(load_file(_tuned_speech_encoder(job, model, processor, args.bf16)))
         is_frozen = settings.tuning(name) in ("frozen", "staged")
-        # Mixed layers differ widely in scale, so they are standardised even if they will be tuned.
-        standardise = job.start_from is None and (is_frozen or (name == "audio" and settings.audio_mix))
+        # Mixed layers differ widely in scale, so they are standardised in any recipe.
+        standardise = job.start_from is None and (
+            is_frozen or settings.standardise or (name == "audio" and settings.audio_mix)
+        )
+        sample = fold.train if is_frozen else spread_sample(dialogues, fold.train)
         if is_frozen or standardise:
-            store = FeatureStore(name, model, processor, dialogues, fold.all, args.bf16)
+            store = FeatureStore(
+                name, model, processor, dialogues, fold.all if is_frozen else sample, args.bf16
+            )
         if is_frozen:
             collator.features[name] = store
         if standardise:
-            rows = (store.read(number, 0, dialogues.lengths[number]) for number in fold.train)
+            rows = (store.read(number, 0, dialogues.lengths[number]) for number in sample)
             cast(Features, model.fusion.features[name]).fit(rows)
 
     set_seed(job.seed)  # whether or not the stage ran, or came from the cache

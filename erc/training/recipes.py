@@ -60,6 +60,8 @@ class Settings:
     audio_trim: bool = _setting(True, "leave out the silence at both ends of each clip", shape=True)
     audio_mix: bool = _setting(True, "learn a mix of all kept layers, rather than read the last", shape=True)
     lora_rank: int = _setting(16, "rank of the LoRA updates", least=1)
+    standardise: bool = _setting(True, "standardise a tuned encoder's vectors, as a frozen one's always are")
+    encoder_dropout: bool = _setting(False, "keep the dropout that a tuned encoder was pretrained with")
 
     dialogue_model: str = _setting(
         "relative", "the model along the turns", ("relative", "seq2seq", "plain", "none"), shape=True
@@ -86,7 +88,7 @@ class Settings:
         1.0, "estimate that loss from this random share of a batch's turns", least=0.01, most=1
     )
     tau: float = _setting(0.07, "temperature of the contrastive loss", least=1e-3)
-    calibrate: bool = _setting(True, "fit a temperature and class biases on validation data")
+    calibrate: bool = _setting(True, "fit a temperature on validation data")
 
     sampling: str = _setting(
         "exponential", "how teacher forcing decays", ("exponential", "linear", "inverse-sigmoid")
@@ -96,13 +98,13 @@ class Settings:
     subsequences: bool = _setting(False, "train on random sub-sequences of each dialogue")
 
     batch_turns: int = _setting(48, "turns in a batch, on average, over all processes", least=1)
-    training_turns: int = _setting(40_000, "turns to train on in all, which sets the epochs", least=1)
+    training_turns: int = _setting(30_000, "turns to train on in all, which sets the epochs", least=1)
     min_epochs: float = _setting(2.0, "however large the corpus", least=0.01)
     max_epochs: float = _setting(30.0, "however small the corpus", least=0.01)
     stage_epochs: float = _setting(5.0, "epochs of the utterance-level stage", least=0.01)
-    learning_rate: float = _setting(5e-4, "peak rate of everything but the encoders")
+    learning_rate: float = _setting(2.5e-4, "peak rate of everything but the encoders")
     encoder_learning_rate: float | None = _setting(
-        None, "peak rate of the encoders (default: 4e-4 for lora, 3e-5 for full)"
+        None, "peak rate of the encoders (default: 2e-4 for lora, 3e-5 for full)"
     )
     weight_decay: float = _setting(0.01, "of AdamW")
     max_grad_norm: float = _setting(1.0, "gradient clipping")
@@ -135,7 +137,11 @@ _PUBLISHED = Settings(
     audio_mix=False,
     audio_layers=None,
     modality_dropout=0.0,
+    standardise=False,
+    encoder_dropout=True,
     calibrate=False,
+    training_turns=40_000,
+    learning_rate=5e-4,
     audio_encoder="facebook/wav2vec2-base",
 )
 _WU = replace(

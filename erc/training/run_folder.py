@@ -12,8 +12,8 @@ from erc.errors import ErcError
 from erc.files import read_json, write_json
 from erc.reports.results import mean_and_deviation
 
-# What runs of format 1 did, without recording it.
-_FORMAT_1_SETTINGS = {"audio_trim": False, "generation_share": 1.0}
+# What a run did if its `run.json` does not say.
+_UNRECORDED = {"audio_trim": False, "generation_share": 1.0, "standardise": False, "encoder_dropout": True}
 
 
 class RunFolder:
@@ -25,7 +25,7 @@ class RunFolder:
     def check(self, identity: dict[str, Any]) -> None:
         """Refuse a folder that holds a run with other data or settings."""
         if (self.path / "run.json").exists():
-            stored = _FORMAT_1_SETTINGS | read_json(self.path / "run.json")["identity"]
+            stored = _UNRECORDED | read_json(self.path / "run.json")["identity"]
             if changed := [name for name in {**stored, **identity} if stored.get(name) != identity.get(name)]:
                 name = changed[0]
                 raise ErcError(

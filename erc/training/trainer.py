@@ -20,7 +20,7 @@ from erc.training.recipes import Settings
 from erc.training.schedules import forcing_ratio
 from erc.training.scoring import Outputs, predict
 
-ENCODER_RATES = {"lora": 4e-4, "full": 3e-5}
+ENCODER_RATES = {"lora": 2e-4, "full": 3e-5}
 _STAGING = "unfinished"
 _OUTPUTS = ("validation.logits", "validation.states")
 
