@@ -11,7 +11,7 @@ class Calibration(nn.Module):
     """Values fitted on validation data after training, and stored with the weights."""
 
     log_scale: Tensor  # of the logits: the inverse temperature
-    bias: Tensor  # of each class: stored checkpoints may have one, and training leaves it at zero
+    bias: Tensor  # of each class
     spread: Tensor  # the log concentration of listeners' opinions is spread · (1, logsumexp(logits))
 
     def __init__(self, config: ErcConfig) -> None:

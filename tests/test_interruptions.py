@@ -91,10 +91,12 @@ def test_a_killed_run_resumes(encoders, table, tmp_path, uninterrupted, capsys):
 
 def test_a_run_of_format_1_takes_another_seed(encoders, table, tmp_path, capsys):
     for name, audio in (("text", None), ("both", "whisper")):
-        output, old = tmp_path / name, {"no-audio_trim": True} if audio else {}
+        output, old = tmp_path / name, {"no-standardise": True, "encoder_dropout": True}
+        old |= {"no-audio_trim": True} if audio else {}
         train(encoders, table, output, audio=audio, **old)
         run = json.loads((output / "run.json").read_text())
-        del run["identity"]["audio_trim"], run["identity"]["generation_share"]
+        for setting in ("audio_trim", "generation_share", "standardise", "encoder_dropout"):
+            del run["identity"][setting]
         (output / "run.json").write_text(json.dumps(run))
         assert len(train(encoders, table, output, audio=audio, seeds=[0, 1], **old)["folds"]) == 2
     assert main(["train", *train_flags(encoders, table, output, audio=audio)]) == 1
@@ -106,7 +108,7 @@ def test_other_settings_or_data_are_refused(encoders, tmp_path, capsys):
     train(encoders, table, output, audio=None)
     before = (output / "results.json").read_bytes()
     assert main(["train", *train_flags(encoders, table, output, audio=None, learning_rate=0.1)]) == 1
-    assert "learning_rate was 0.0005, and is now 0.1" in capsys.readouterr().err
+    assert "learning_rate was 0.00025, and is now 0.1" in capsys.readouterr().err
     table.write_text(table.read_text().replace("good", "great", 1))
     assert main(["train", *train_flags(encoders, table, output, audio=None)]) == 1
     assert "data was" in capsys.readouterr().err

@@ -13,8 +13,10 @@ from tiny import saved_predictions, scores, train, train_flags, write_rows
 import erc
 from erc.bart_encoder import BartEncoder
 from erc.cli import main
+from erc.conversation import Conversation
 from erc.datasets_scripts import read_corpus
 from erc.training import features, fitting
+from erc.training.assembly import choose_trained_weights, new_model
 from erc.training.dialogues import Dialogues, make_folds
 from erc.training.evaluation import evaluate
 from erc.training.examples import Segments
@@ -141,7 +143,41 @@ def test_each_way_of_tuning_ends_in_an_ordinary_checkpoint(encoders, table, tmp_
         )
         assert changed == (tuning != "frozen")
     assert model.calibration.log_scale != 0
-    assert model.fusion.features["audio"].deviation.ne(1).any()  # mixed layers are standardised
+    assert all(scaling.deviation.ne(1).any() for scaling in model.fusion.features.values())
+
+
+def test_a_tuned_encoder_is_standardised_by_a_few_training_turns(encoders, table, tmp_path, monkeypatch):
+    encoded, encode = [], features.FeatureStore._encode
+    monkeypatch.setattr(features, "SHARD_TURNS", 12)
+    monkeypatch.setattr(features.FeatureStore, "_encode", lambda *a: encoded.extend(a[-1]) or encode(*a))
+    train(encoders, table, tmp_path / "plain", audio=None, **{"no-standardise": True})
+    assert not encoded
+    assert erc.load(tmp_path / "plain/fold-1").model.fusion.features["text"].deviation.eq(1).all()
+
+    monkeypatch.setenv("ERC_CACHE", str(tmp_path / "cache"))
+    train(encoders, table, tmp_path / "scaled", audio=None)
+    corpus = read_corpus("table", table)
+    fold = make_folds(Dialogues(corpus, training_task(corpus, None, True)), None, None, None)[0]
+    assert len(encoded) == 2 * features.SAMPLE_SHARDS and set(encoded) < set(fold.train)
+    assert max(encoded) > np.median(fold.train) > min(encoded)
+
+
+@pytest.mark.parametrize("kept", [False, True])
+def test_a_tuned_encoder_drops_nothing_unless_asked(encoders, table, kept):
+    settings = Settings(modalities="text", text_encoder=str(encoders["roberta"]), encoder_dropout=kept)
+    model, processor = new_model(settings, training_task(read_corpus("table", table), None, True))
+    choose_trained_weights(model.train(), settings)
+    inputs = processor({"turns": [{"text": "good"}, {"text": "bad"}]})
+    first, second = (model.encode_text(**inputs, conversations=[Conversation()])[0] for _ in range(2))
+    assert torch.equal(first, second) != kept
+
+
+def test_the_default_dialogue_blocks_start_at_zero_and_learn_to_read_context(encoders, table, tmp_path):
+    dialogues = [{"turns": [{"text": before}, {"text": "good"}]} for before in ("good", "bad")]
+    for rate in (0, 0.01):
+        train(encoders, table, tmp_path / str(rate), audio=None, text_context=0, learning_rate=rate)
+        one, other = erc.load(tmp_path / f"{rate}/fold-1", dtype="float32")(dialogues)
+        assert np.allclose(scores(one[1:]), scores(other[1:]), rtol=0, atol=1e-6) == (rate == 0)
 
 
 @pytest.mark.parametrize(
@@ -184,12 +220,15 @@ def test_the_validation_scores_are_those_of_the_saved_weights(encoders, table, t
     assert results["folds"][0]["validation"]["kl"] == pytest.approx(again["kl"], abs=1e-5)
 
 
-def test_training_in_bfloat16(encoders, table, tmp_path):
+@pytest.mark.parametrize(("text", "tuning"), [("bert", "lora"), ("distilbert", "full")])
+def test_training_in_bfloat16(encoders, table, tmp_path, text, tuning):
     assert (
         main(
             [
                 "train",
-                *train_flags(encoders, table, tmp_path, "dpn-kl", audio_tuning="full", text_tuning="lora"),
+                *train_flags(
+                    encoders, table, tmp_path, "dpn-kl", text, audio_tuning="full", text_tuning=tuning
+                ),
                 "--bf16",
             ]
         )
@@ -279,7 +318,7 @@ def test_a_model_trained_on_single_turns_reads_no_context(encoders, table, tmp_p
 
 @pytest.mark.parametrize(("recipe", "text"), [("default", "roberta"), ("cogbart", "bart")])
 def test_activation_checkpointing_and_workers_change_no_result(encoders, table, tmp_path, recipe, text):
-    options = {"audio_tuning": "full", "max_steps": 2}
+    options = {"audio_tuning": "full", "encoder_dropout": True, "max_steps": 2}
     plain = train(encoders, table, tmp_path / "plain", recipe, text, **options)
     options |= {"activation_checkpointing": True, "dataloader_num_workers": 1}
     assert train(encoders, table, tmp_path / "other", recipe, text, **options)["mean"] == pytest.approx(

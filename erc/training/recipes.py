@@ -88,7 +88,7 @@ class Settings:
         1.0, "estimate that loss from this random share of a batch's turns", least=0.01, most=1
     )
     tau: float = _setting(0.07, "temperature of the contrastive loss", least=1e-3)
-    calibrate: bool = _setting(True, "fit a temperature on validation data")
+    calibrate: bool = _setting(True, "fit a temperature and a tilt towards rare classes on validation data")
 
     sampling: str = _setting(
         "exponential", "how teacher forcing decays", ("exponential", "linear", "inverse-sigmoid")

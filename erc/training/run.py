@@ -13,7 +13,7 @@ from erc.datasets_scripts import Corpus
 from erc.files import atomic, write_json
 from erc.training import processes
 from erc.training.assembly import modality_names
-from erc.training.calibrate import calibrate
+from erc.training.calibrate import calibrate, fit_calibration
 from erc.training.card import write_card
 from erc.training.dialogues import Dialogues, make_folds
 from erc.training.fitting import Job, fit, selection, training_arguments
@@ -106,7 +106,12 @@ def _finish(job: Job, recipe: str, trainer: ErcTrainer, path: Path) -> None:
     """Calibrate on validation, score on test, and save the whole checkpoint."""
     model, collator, bfloat16 = trainer.model, trainer.data_collator, trainer.args.bf16
     validation = trainer.validation_outputs()
-    calibrate(validation, job.settings.calibrate)
+    if job.settings.calibrate:
+        args = trainer.args
+        metric = args.metric_for_best_model.removeprefix("eval_")
+        calibrate(validation, job.fold.train, metric, args.greater_is_better)
+    else:
+        fit_calibration(validation, temperature=False)
     test = predict(model, collator, job.fold.test, bfloat16)
     if not processes.is_main():
         return
