@@ -148,7 +148,7 @@ def test_each_way_of_tuning_ends_in_an_ordinary_checkpoint(encoders, table, tmp_
 
 def test_a_tuned_encoder_is_standardised_by_a_few_training_turns(encoders, table, tmp_path, monkeypatch):
     encoded, encode = [], features.FeatureStore._encode
-    monkeypatch.setattr(features, "SHARD_TURNS", 12)
+    monkeypatch.setattr(features, "SHARD_TURNS", 1)
     monkeypatch.setattr(features.FeatureStore, "_encode", lambda *a: encoded.extend(a[-1]) or encode(*a))
     train(encoders, table, tmp_path / "plain", audio=None, **{"no-standardise": True})
     assert not encoded
@@ -158,7 +158,7 @@ def test_a_tuned_encoder_is_standardised_by_a_few_training_turns(encoders, table
     train(encoders, table, tmp_path / "scaled", audio=None)
     corpus = read_corpus("table", table)
     fold = make_folds(Dialogues(corpus, training_task(corpus, None, True)), None, None, None)[0]
-    assert len(encoded) == 2 * features.SAMPLE_SHARDS and set(encoded) < set(fold.train)
+    assert len(encoded) == features.SAMPLE_SHARDS and set(encoded) < set(fold.train)
     assert max(encoded) > np.median(fold.train) > min(encoded)
 
 
