@@ -103,13 +103,13 @@ def fit(job: Job, model: ErcModel, processor: ErcProcessor) -> ErcTrainer:
         standardise = job.start_from is None and (
             is_frozen or settings.standardise or (name == "audio" and settings.audio_mix)
         )
-        sample = fold.train if is_frozen else spread_sample(dialogues, fold.train)
-        if is_frozen or standardise:
-            store = FeatureStore(
-                name, model, processor, dialogues, fold.all if is_frozen else sample, args.bf16
-            )
         if is_frozen:
+            sample = fold.train
+            store = FeatureStore(name, model, processor, dialogues, fold.all, args.bf16)
             collator.features[name] = store
+        elif standardise:
+            sample = spread_sample(dialogues, fold.train)
+            store = FeatureStore(name, model, processor, dialogues, sample, args.bf16)
         if standardise:
             rows = (store.read(number, 0, dialogues.lengths[number]) for number in sample)
             cast(Features, model.fusion.features[name]).fit(rows)
