@@ -14,9 +14,9 @@ EXTRACTIONS = {
 
 def extraction(data: Path, recipe: str, modality: str, sizes: tuple[int, int]) -> list[Cost]:
     """Into an empty cache, with the digest of the encoder's weights."""
-    from erc.training.dialogues import Dialogues
+    from erc.evaluation.dialogues import Dialogues
+    from erc.evaluation.tasks import training_task
     from erc.training.features import FeatureStore
-    from erc.training.tasks import training_task
 
     pipe = pipeline(recipe, modalities=modality)
 
@@ -49,7 +49,7 @@ def encoding(data: Path, recipe: str, modality: str, size: int) -> Cost:
     """The encoder alone, on tokens or samples that are ready."""
     import torch
 
-    from erc.conversation import Conversation
+    from erc.model.conversation_erc import Conversation
 
     pipe = pipeline(recipe, modalities=modality)
     inputs, model = pipe.processor(conversation(data, size)), pipe.model
@@ -73,7 +73,7 @@ def encoders(data: Path) -> None:
 def scoring(data: Path, sizes: tuple[int, int]) -> list[Cost]:
     """What `erc evaluate` does with the starter model, once that is loaded."""
     import erc
-    from erc.training.evaluation import evaluate
+    from erc.evaluation.comparison import evaluate
 
     pipe, dialogues = erc.load(device="cpu"), [dialogue["turns"] for dialogue in meld_dialogues(data)]
 

@@ -11,8 +11,8 @@ FORCING = 0.3
 def _model(ours: bool, window: int) -> Any:
     from plain import CLASSES, PlainDialogueModel
 
-    from erc.configuration_erc import ErcConfig
-    from erc.dialogue import Seq2Seq
+    from erc.model.configuration_erc import ErcConfig
+    from erc.model.dialogue_models_erc import Seq2Seq
 
     config = ErcConfig(num_labels=CLASSES, window=window)
     return (Seq2Seq(config) if ours else PlainDialogueModel()), config
@@ -21,8 +21,8 @@ def _model(ours: bool, window: int) -> Any:
 def _logits(model: Any, config: Any, vectors: Any, targets: Any, forcing: float) -> Any:
     import torch
 
-    from erc.conversation import Conversation
-    from erc.dialogue_windows import run_windows
+    from erc.model.conversation_erc import Conversation
+    from erc.model.dialogue_windows_erc import run_windows
 
     count, turns = vectors.shape[:2]
     rows = [range(n * turns, (n + 1) * turns) for n in range(count)]
@@ -56,7 +56,7 @@ def sampling_step(ours: bool, turns: int) -> Cost:
 def decoding(ours: bool) -> Cost:
     import torch
 
-    from erc.kernels import prepare
+    from erc.model.kernels_erc import prepare
 
     model, config = _model(ours, 24)
     model.eval()

@@ -67,7 +67,8 @@ def _counting() -> Iterator[list[int]]:
     """The operations of linear layers, convolutions and encoders' attention, with their backward pass."""
     import torch
 
-    from erc import packing, waveforms
+    from erc.model import packing_erc as packing
+    from erc.model import waveforms_erc as waveforms
 
     def convolution(layer: Any, frames: Any, activation: Any, stock: Any = waveforms.convolution) -> Any:
         output = stock(layer, frames, activation)
@@ -96,7 +97,7 @@ def _counting() -> Iterator[list[int]]:
 def _matrix_rate() -> float:
     import torch
 
-    from erc.kernels import Linear, has_fast_bfloat16, prepared
+    from erc.model.kernels_erc import Linear, has_fast_bfloat16, prepared
 
     rows, layer = torch.randn(2048, 2048), Linear(2048, 2048)
     with prepared(layer), torch.autocast("cpu", enabled=has_fast_bfloat16(torch.device("cpu"))):
@@ -147,7 +148,7 @@ def meld_dialogues(data: Path) -> list[dict[str, Any]]:
 
 def conversation(data: Path, turns: int, audio: bool = True) -> dict[str, Any]:
     """MELD's lines, each with a RAVDESS clip: no public corpus here has both."""
-    from erc.datasets_scripts import read_table
+    from erc.inputs.tables import read_table
 
     every = [turn for dialogue in meld_dialogues(data) for turn in dialogue["turns"]]
     lines = (every[number * 61 % len(every)] for number in range(turns))  # a few are as long as all
@@ -181,11 +182,11 @@ def training_table(dialogues: Iterable[list[dict[str, Any]]]) -> Iterator[Any]:
 
 def untrained_pipeline(recipe: str, dtype: str = "auto", **changes: Any) -> Any:
     """Real encoders under a dialogue model whose values do not affect its speed."""
-    from erc.pipeline_erc import ErcPipeline
+    from erc.evaluation.tasks import Classes, Task
+    from erc.model.pipeline_erc import ErcPipeline
+    from erc.model.votes_erc import Panel
     from erc.training.assembly import new_model
     from erc.training.recipes import recipe_settings
-    from erc.training.tasks import Classes, Task
-    from erc.votes import Panel
 
     classes = Classes(tuple("abcde"), {})
     encoder = {} if recipe == "default" else {"audio_encoder": WAV2VEC2}

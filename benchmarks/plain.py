@@ -11,8 +11,8 @@ from harness import BERT, WAV2VEC2
 from torch import Tensor, nn
 from transformers import AutoFeatureExtractor, AutoModel, AutoTokenizer
 
-from erc.audio import SAMPLE_RATE, read_clip
-from erc.loading.sources import quietly
+from erc.hub.pretrained import quietly
+from erc.model.audio_erc import SAMPLE_RATE, read_clip
 
 CLASSES, WIDTH = 5, 256
 

@@ -14,9 +14,9 @@ from transformers import (
     AutoTokenizer,
 )
 
-from erc.audio import SAMPLE_RATE, read_clip
-from erc.kernels import has_fast_bfloat16
-from erc.losses import contrastive_loss
+from erc.model.audio_erc import SAMPLE_RATE, read_clip
+from erc.model.kernels_erc import has_fast_bfloat16
+from erc.model.losses_erc import contrastive_loss
 
 
 def _epoch(model: Any, loss: Any, batches: list[Any], turns: int) -> Cost:

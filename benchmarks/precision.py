@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import erc
-from erc.kernels import has_fast_bfloat16
-from erc.training.evaluation import evaluate
+from erc.evaluation.comparison import evaluate
+from erc.model.kernels_erc import has_fast_bfloat16
 
 aten = torch.ops.aten
 

@@ -72,7 +72,7 @@ def clips(data: Path, name: str) -> list[Cost]:
     import torch
     from transformers import AutoModel, pipeline
 
-    from erc.audio import SAMPLE_RATE, read_clip
+    from erc.model.audio_erc import SAMPLE_RATE, read_clip
 
     short = [read_clip(turn) for turn in conversation(data, 12)["turns"]]
     if name in ("auto", "float32"):

@@ -17,9 +17,9 @@ from typing import Any
 
 from harness import fresh, peak_gigabytes
 
-from erc.audio import SAMPLE_RATE, clip_seconds, read_clip
-from erc.audio_sources import open_audio
-from erc.recordings import DEFAULT_ASR_MODEL, read_conversations
+from erc.inputs import DEFAULT_ASR_MODEL, read_conversations
+from erc.model.audio_decoding_erc import open_audio
+from erc.model.audio_erc import SAMPLE_RATE, clip_seconds, read_clip
 
 Turns = list[dict[str, Any]]
 System = Callable[[list[Path], str], list[Turns]]

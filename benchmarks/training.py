@@ -46,10 +46,10 @@ def _layerless_encoder() -> Iterator[str]:
 
 
 def _epoch(dialogues: Dialogues, recipe: str, **options: Any) -> Cost:
-    from erc.training import dialogues as source
+    from erc.evaluation import dialogues as source
+    from erc.evaluation.tasks import training_task
     from erc.training.fitting import Job, fit
     from erc.training.recipes import recipe_settings
-    from erc.training.tasks import training_task
 
     arguments = {"num_train_epochs": 1, "save_strategy": "no", "use_cpu": True, "disable_tqdm": True}
     settings = recipe_settings(recipe, **{"modalities": "text", **options})

@@ -6,16 +6,16 @@ from typing import Any
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    "ErcConfig": "configuration_erc",
-    "ErcModel": "modeling_erc",
-    "ErcPipeline": "pipeline_erc",
-    "ErcProcessor": "processing_erc",
-    "ErcError": "errors",
+    "ErcConfig": "model.configuration_erc",
+    "ErcModel": "model.modeling_erc",
+    "ErcPipeline": "model.pipeline_erc",
+    "ErcProcessor": "model.processing_erc",
+    "ErcError": "model.errors_erc",
     "train": "training.run",
     "ErcTrainer": "training.trainer",
-    "load": "loading.checkpoints",
+    "load": "hub.checkpoints",
     "load_corpus": "datasets_scripts",
-    "read_conversations": "recordings",
+    "read_conversations": "inputs",
     "read_corpus": "datasets_scripts",
 }
 __all__ = list(_EXPORTS)

@@ -77,7 +77,7 @@ def test_the_readme_shows_the_demos_real_output(in_a_checkout, capsys):
 
 
 def test_the_starter_model_is_small_and_trains_on_the_example_table(in_a_checkout, capsys):
-    assert sum(path.stat().st_size for path in (ROOT / "erc/loading/starter").iterdir()) < 10_000_000
+    assert sum(path.stat().st_size for path in (ROOT / "erc/hub/starter").iterdir()) < 10_000_000
     assert (
         main(
             shlex.split("train --data_dir examples/turns.csv --model starter --max_steps 1 --output_dir run")

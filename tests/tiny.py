@@ -11,11 +11,11 @@ import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from erc.cli import main
-from erc.pipeline_erc import ErcPipeline
+from erc.evaluation.tasks import Classes, Task
+from erc.model.pipeline_erc import ErcPipeline
+from erc.model.votes_erc import Panel
 from erc.training.assembly import new_model
 from erc.training.recipes import recipe_settings
-from erc.training.tasks import Classes, Task
-from erc.votes import Panel
 
 WORDS = [
     "yes",

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from erc import __version__
-from erc.errors import ErcError
+from erc.model.errors_erc import ErcError
 from erc.reports.text import printable_lines
 
 VERBS = {

@@ -8,8 +8,8 @@ from typing import Any
 
 from erc.cli.corpus_flags import add_corpus_flags, corpus_from_flags
 from erc.cli.model_flags import add_model_flags, pipeline_from_flags
-from erc.errors import ErcError
 from erc.files import read_json, write_json
+from erc.model.errors_erc import ErcError
 from erc.reports.results import scores_table
 from erc.reports.text import printable
 
@@ -39,7 +39,7 @@ def main(argv: list[str]) -> int:
         parser.error("--output_dir is a checkpoint, whose own predictions would be overwritten")
     corpus = corpus_from_flags(args)
 
-    from erc.training.evaluation import draw_figures, evaluate
+    from erc.evaluation.comparison import draw_figures, evaluate
 
     systems = {}
     for name in args.model:
@@ -71,7 +71,7 @@ def _training_record(name: str, revision: str | None) -> dict[str, Any]:
     """The checkpoint's `training.json`, which says what it was tested on."""
     from transformers.utils import cached_file
 
-    from erc.loading.checkpoints import is_starter
+    from erc.hub.checkpoints import is_starter
 
     if is_starter(name):
         return {}

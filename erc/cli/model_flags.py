@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from erc.pipeline_erc import ErcPipeline
+    from erc.model.pipeline_erc import ErcPipeline
 
 
 def add_model_flags(parser: ArgumentParser, **model_options: Any) -> None:
@@ -24,7 +24,7 @@ def add_model_flags(parser: ArgumentParser, **model_options: Any) -> None:
 
 def pipeline_from_flags(args: Namespace, checkpoint: str | None) -> "ErcPipeline":
 
-    from erc.loading.checkpoints import load
+    from erc.hub.checkpoints import load
 
     revision = {"revision": args.revision} if args.revision else {}
     return load(checkpoint, dtype=args.dtype, device=args.device, **revision)

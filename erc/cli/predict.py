@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from erc.cli import complain
 from erc.cli.model_flags import add_model_flags, pipeline_from_flags
-from erc.errors import ErcError
-from erc.recordings import find_files, read_conversations
+from erc.inputs import find_files, read_conversations
+from erc.model.errors_erc import ErcError
+from erc.model.windows_erc import packs
 from erc.reports.text import printable
 from erc.reports.writers import WRITERS
-from erc.windows import packs
 
 if TYPE_CHECKING:
-    from erc.pipeline_erc import ErcPipeline
+    from erc.model.pipeline_erc import ErcPipeline
 
 File = list[dict[str, Any]]  # its dialogues
 GROUP_TURNS = 256  # small files are predicted together, which is faster
@@ -53,7 +53,7 @@ def main(argv: list[str]) -> int:
             if args.report:
                 kept.append(dialogue)
     if kept:
-        from erc.loading.sources import public_name
+        from erc.hub.pretrained import public_name
         from erc.reports.page import write_page
 
         write_page(
@@ -107,7 +107,7 @@ def _read(args: argparse.Namespace, failures: list[Exception]) -> Iterator[File]
 
 def _predicted(pipeline: "ErcPipeline", files: list[File], failures: list[Exception]) -> File:
     """The files' dialogues with their predictions. If one file fails, the others are tried without it."""
-    from erc.kernels import one_off
+    from erc.model.kernels_erc import one_off
 
     dialogues = [dialogue for file in files for dialogue in file]
     try:

@@ -3,7 +3,7 @@
 import argparse
 
 from erc.cli.model_flags import add_model_flags, pipeline_from_flags
-from erc.recordings import read_conversations
+from erc.inputs import read_conversations
 from erc.reports.text import printable
 
 

@@ -6,11 +6,11 @@ from itertools import count
 from typing import Any
 
 from erc.cli import complain
-from erc.datasets_scripts import dialogues_from_records, parse_json
-from erc.datasets_scripts.sources import decode
-from erc.errors import ErcError, located
-from erc.limits import MAX_STREAM_LINE_BYTES
-from erc.pipeline_erc import ErcPipeline, Stream
+from erc.inputs.rows import dialogues_from_records
+from erc.inputs.text_files import decode, parse_json
+from erc.model.errors_erc import ErcError, located
+from erc.model.limits_erc import MAX_STREAM_LINE_BYTES
+from erc.model.pipeline_erc import ErcPipeline, Stream
 from erc.reports.writers import json_line
 
 CACHED_CONVERSATIONS = 16  # less recent ones keep only their small state

@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any, get_args
 
 from erc.cli.corpus_flags import add_corpus_flags, corpus_from_flags
-from erc.errors import ErcError
+from erc.model.errors_erc import ErcError
 from erc.reports.results import results_table
 from erc.training.recipes import RECIPES, SETTING_NAMES, Settings
 
@@ -18,7 +18,7 @@ def main(argv: list[str]) -> int:
         raise ErcError("--sessions applies to --corpus iemocap")
     corpus = corpus_from_flags(args, args.sessions)
 
-    from erc.training import processes
+    from erc import processes
     from erc.training.publishing import check_access, publish
     from erc.training.run import train
 

@@ -12,8 +12,8 @@ import pyarrow
 from datasets import Dataset, Features, List, Value
 
 from erc.datasets_scripts.schema import Dialogue
-from erc.errors import ErcError
 from erc.files import atomic
+from erc.model.errors_erc import ErcError
 
 FEATURES = Features(
     dialogue_id=Value("string"),

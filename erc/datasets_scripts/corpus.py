@@ -9,10 +9,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from erc.datasets_scripts.cells import parse_labels
 from erc.datasets_scripts.schema import Contents, Request, turns_of
-from erc.errors import ErcError
-from erc.votes import Panel
+from erc.inputs.cells import parse_labels
+from erc.model.errors_erc import ErcError
+from erc.model.votes_erc import Panel
 
 if TYPE_CHECKING:
     from datasets import DatasetDict

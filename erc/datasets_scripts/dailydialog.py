@@ -5,7 +5,6 @@ import zipfile
 from collections import Counter
 from pathlib import Path, PurePosixPath
 
-from erc.datasets_scripts.cells import parse_string
 from erc.datasets_scripts.schema import (
     Contents,
     Dialogue,
@@ -15,8 +14,9 @@ from erc.datasets_scripts.schema import (
     new_turn,
     single_label,
 )
-from erc.datasets_scripts.sources import SPLITS, decode, find_split_files, open_zip, read_text, reading
-from erc.errors import ErcError, located
+from erc.inputs.cells import parse_string
+from erc.inputs.text_files import SPLITS, decode, find_split_files, open_zip, read_text, reading
+from erc.model.errors_erc import ErcError, located
 
 CLASSES = ("neutral", "anger", "disgust", "fear", "happiness", "sadness", "surprise")  # Numbered 0 to 6.
 _NUMBERED = {str(number): name for number, name in enumerate(CLASSES)}

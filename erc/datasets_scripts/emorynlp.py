@@ -6,7 +6,6 @@ Two forms are read: the published episodes and scenes, and the lists of dialogue
 from pathlib import Path
 from typing import Any
 
-from erc.datasets_scripts.records import group_document
 from erc.datasets_scripts.schema import (
     Contents,
     Dialogue,
@@ -16,8 +15,9 @@ from erc.datasets_scripts.schema import (
     single_label,
     turns_of,
 )
-from erc.datasets_scripts.sources import find_split_files, parse_json, read_text
-from erc.errors import ErcError, located
+from erc.inputs.rows import group_document
+from erc.inputs.text_files import find_split_files, parse_json, read_text
+from erc.model.errors_erc import ErcError, located
 
 CLASSES = ("neutral", "joyful", "peaceful", "powerful", "scared", "mad", "sad")
 

@@ -5,7 +5,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from erc.datasets_scripts.cells import parse_speaker, parse_string, repair_punctuation
 from erc.datasets_scripts.schema import (
     Contents,
     Dialogue,
@@ -16,9 +15,10 @@ from erc.datasets_scripts.schema import (
     new_turn,
     turns_of,
 )
-from erc.datasets_scripts.sources import find_split_files, parse_json, read_text
-from erc.errors import ErcError, located
-from erc.votes import Panel
+from erc.inputs.cells import parse_speaker, parse_string, repair_punctuation
+from erc.inputs.text_files import find_split_files, parse_json, read_text
+from erc.model.errors_erc import ErcError, located
+from erc.model.votes_erc import Panel
 
 CLASSES = ("neutral", "joy", "sadness", "fear", "anger", "surprise", "disgust")  # In `annotation`'s order.
 PANEL = Panel(5, 3)

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from erc.datasets_scripts.iemocap import select_sessions
-from erc.datasets_scripts.parquet import open_parquet, parquet_records
 from erc.datasets_scripts.schema import Contents, Request, known_label, turns_of
-from erc.datasets_scripts.sources import in_split_order, parse_json
-from erc.errors import ErcError, located
 from erc.files import atomic
-from erc.votes import Panel
+from erc.inputs.parquet import open_parquet, parquet_records
+from erc.inputs.text_files import in_split_order, parse_json
+from erc.model.errors_erc import ErcError, located
+from erc.model.votes_erc import Panel
 
 FORMAT_VERSION = 1
 _KEY = b"erc"

@@ -5,11 +5,11 @@ from collections import Counter
 from itertools import chain
 from pathlib import Path
 
-from erc.datasets_scripts.cells import parse_string
 from erc.datasets_scripts.schema import Contents, Dialogue, Request, Turn, counted, new_dialogue, new_turn
-from erc.datasets_scripts.sources import is_litter, levels, read_text
-from erc.errors import ErcError, located
-from erc.votes import Panel
+from erc.inputs.cells import parse_string
+from erc.inputs.text_files import is_litter, levels, read_text
+from erc.model.errors_erc import ErcError, located
+from erc.model.votes_erc import Panel
 
 # Each class, its name on raters' lines and its code in a turn's header.
 _SPELLINGS = (

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from pathlib import Path
 
-from erc.datasets_scripts.cells import parse_speaker, parse_string, repair_punctuation
-from erc.datasets_scripts.columns import plain_name
-from erc.datasets_scripts.grids import csv_grid, grid_records
 from erc.datasets_scripts.meld_clips import attach_clips
 from erc.datasets_scripts.schema import Contents, Request, Turn, counted, new_dialogue, new_turn, single_label
-from erc.datasets_scripts.sources import find_split_files, read_text
-from erc.errors import ErcError, located
+from erc.inputs.cells import parse_speaker, parse_string, repair_punctuation
+from erc.inputs.columns import plain_name
+from erc.inputs.grids import csv_grid, grid_records
+from erc.inputs.text_files import find_split_files, read_text
+from erc.model.errors_erc import ErcError, located
 
 CLASSES = ("neutral", "joy", "sadness", "fear", "anger", "surprise", "disgust")
 _COLUMNS = ("Dialogue_ID", "Utterance_ID", "Speaker", "Utterance", "Emotion")

@@ -9,8 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from erc.datasets_scripts.schema import Turn
-from erc.datasets_scripts.sources import levels, split_in_name
-from erc.errors import ErcError
+from erc.inputs.text_files import levels, split_in_name
+from erc.model.errors_erc import ErcError
 
 # The longest real turn lasts about 45 s. Two clips of the test split hold minutes of their episode.
 MAX_CLIP_SECONDS = 60
@@ -80,8 +80,8 @@ def _find_clips(
 
 def _durations(paths: list[Path]) -> dict[str, float | None]:
     """Each clip's length, or None if it is unreadable. Cached, as opening all 13,708 is slow."""
-    from erc.audio import clip_seconds
     from erc.datasets_scripts.arrow import cache_folder, store
+    from erc.model.audio_erc import clip_seconds
 
     stats = [(str(path), path.stat().st_size, path.stat().st_ctime_ns) for path in paths if path.exists()]
     entry = cache_folder() / f"clips-{hashlib.sha256(json.dumps(stats).encode()).hexdigest()[:32]}.json"

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from erc.errors import ErcError
-from erc.votes import Panel
+from erc.model.errors_erc import ErcError
+from erc.model.votes_erc import Panel
 
 Turn = dict[str, Any]
 Dialogue = dict[str, Any]

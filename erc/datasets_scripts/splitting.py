@@ -6,8 +6,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from erc.datasets_scripts.schema import Dialogue, new_dialogue
-from erc.datasets_scripts.sources import SPLITS
-from erc.errors import ErcError
+from erc.inputs.text_files import SPLITS
+from erc.model.errors_erc import ErcError
 
 HELD_OUT_SHARE = 0.1
 PART_TURNS = 50

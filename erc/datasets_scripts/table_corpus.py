@@ -7,12 +7,12 @@ from pathlib import Path
 
 from erc.datasets_scripts.exports import is_export, read_export
 from erc.datasets_scripts.schema import Contents, Dialogue, Request, counted, known_label, turns_of
-from erc.datasets_scripts.sources import levels, split_in_name
 from erc.datasets_scripts.splitting import split_dialogues
-from erc.datasets_scripts.tables import TABLE_SUFFIXES, table_dialogues
-from erc.errors import ErcError, located
-from erc.limits import MAX_CLASSES
-from erc.votes import Panel
+from erc.inputs.tables import TABLE_SUFFIXES, table_dialogues
+from erc.inputs.text_files import levels, split_in_name
+from erc.model.errors_erc import ErcError, located
+from erc.model.limits_erc import MAX_CLASSES
+from erc.model.votes_erc import Panel
 
 _LIKE_MISSING = {"na", "n/a", "nan", "null", "-"}
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from erc.errors import ErcError
+from erc.model.errors_erc import ErcError
 
 METRICS = ("accuracy", "aupr", "ece", "f1", "kl")
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from erc.errors import ErcError
 from erc.evaluate_metrics.inputs import Floats, Integers, labelled
+from erc.model.errors_erc import ErcError
 
 
 def _confusion(probabilities: Floats, references: Integers) -> Integers:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from erc.errors import ErcError
+from erc.model.errors_erc import ErcError
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]

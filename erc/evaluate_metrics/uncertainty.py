@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from erc.errors import ErcError
 from erc.evaluate_metrics.inputs import Floats, distributions, finite, labelled
+from erc.model.errors_erc import ErcError
 
 ECE_BINS = 15
 _SMALLEST_PROBABILITY = 1e-12

@@ -4,8 +4,8 @@ import base64
 import io
 from collections.abc import Sequence
 
-from erc.audio import SAMPLE_RATE, read_clip
-from erc.errors import ErcError
+from erc.model.audio_erc import SAMPLE_RATE, read_clip
+from erc.model.errors_erc import ErcError
 from erc.reports.summary import Turn, counted
 
 MAX_EMBEDDED_BYTES = 100 << 20  # About five hours of speech. Browsers struggle with larger pages.

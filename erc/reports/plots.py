@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from erc.errors import ErcError
 from erc.evaluate_metrics.uncertainty import average_precision, confidences, precision_recall
 from erc.files import atomic
+from erc.model.errors_erc import ErcError
 from erc.reports.colours import class_colours
 from erc.reports.results import SCORE_NAMES
 from erc.reports.summary import Turn, field

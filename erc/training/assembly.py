@@ -5,18 +5,18 @@ from typing import Any
 
 from torch import nn
 
-from erc.configuration_erc import ErcConfig
-from erc.dialogue import Relative
-from erc.errors import ErcError
-from erc.kernels import prepare
-from erc.loading.checkpoints import load_parts
-from erc.loading.encoders import audio_backbone, text_backbone
-from erc.loading.sources import public_name
-from erc.modeling_erc import ErcModel
-from erc.processing_erc import ErcProcessor
+from erc.evaluation.tasks import Task
+from erc.hub.checkpoints import load_parts
+from erc.hub.encoders import audio_backbone, text_backbone
+from erc.hub.pretrained import public_name
+from erc.model.configuration_erc import ErcConfig
+from erc.model.dialogue_models_erc import Relative
+from erc.model.errors_erc import ErcError
+from erc.model.kernels_erc import prepare
+from erc.model.modeling_erc import ErcModel
+from erc.model.processing_erc import ErcProcessor
 from erc.training.lora import add_lora
 from erc.training.recipes import Settings
-from erc.training.tasks import Task
 
 # Lookup tables, most of whose rows a small corpus never reaches, and wav2vec 2.0's convolutions.
 _NEVER_TUNED = ("word_embeddings", "shared", "embed_positions", "feature_extractor", "masked_spec_embed")

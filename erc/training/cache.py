@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from erc.files import atomic
-from erc.turns import Turn
+from erc.model.turns_erc import Turn
 
 VERSION = 1  # raise this when the same inputs would give other tensors
 

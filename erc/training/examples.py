@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from erc.batching import Part
-from erc.conversation import Conversation
-from erc.errors import ErcError
-from erc.losses import NO_LABEL
-from erc.processing_erc import ErcProcessor
-from erc.training.dialogues import Dialogues
+from erc.evaluation.dialogues import Dialogues
+from erc.model.batching_erc import Part
+from erc.model.conversation_erc import Conversation
+from erc.model.errors_erc import ErcError
+from erc.model.losses_erc import NO_LABEL
+from erc.model.processing_erc import ErcProcessor
+from erc.model.turns_erc import excerpt
 from erc.training.features import FeatureStore
-from erc.turns import excerpt
 
 
 class Segments(torch.utils.data.Dataset):

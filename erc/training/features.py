@@ -9,14 +9,15 @@ import torch
 from safetensors import safe_open
 from torch import Tensor
 
-from erc.batching import ahead, batches
-from erc.kernels import prepared
-from erc.modeling_erc import ErcModel
-from erc.processing_erc import ErcProcessor
-from erc.training import cache, processes
-from erc.training.dialogues import Dialogues
-from erc.turns import Dialogue, modalities_of
-from erc.windows import packs
+from erc import processes
+from erc.evaluation.dialogues import Dialogues
+from erc.model.batching_erc import ahead, batches
+from erc.model.kernels_erc import prepared
+from erc.model.modeling_erc import ErcModel
+from erc.model.processing_erc import ErcProcessor
+from erc.model.turns_erc import Dialogue, modalities_of
+from erc.model.windows_erc import packs
+from erc.training import cache
 
 SHARD_TURNS = 256
 SAMPLE_SHARDS = 4

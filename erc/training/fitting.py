@@ -11,20 +11,21 @@ import torch
 from safetensors.torch import load_file
 from transformers import TrainingArguments, set_seed
 
-from erc.errors import ErcError
-from erc.fusion import Features
-from erc.kernels import has_fast_bfloat16
-from erc.modeling_erc import ErcModel
-from erc.processing_erc import ErcProcessor
-from erc.training import cache, processes
+from erc import processes
+from erc.evaluation.dialogues import Dialogues, Fold
+from erc.evaluation.tasks import training_task
+from erc.model.errors_erc import ErcError
+from erc.model.fusion_erc import Features
+from erc.model.kernels_erc import has_fast_bfloat16
+from erc.model.modeling_erc import ErcModel
+from erc.model.processing_erc import ErcProcessor
+from erc.training import cache
 from erc.training.assembly import choose_trained_weights, continued_model, new_model
-from erc.training.dialogues import Dialogues, Fold
 from erc.training.examples import Collator, Segments
 from erc.training.features import FeatureStore, encoder_key, spread_sample
 from erc.training.lora import merge_lora
 from erc.training.recipes import RECIPES, Settings
 from erc.training.schedules import schedule
-from erc.training.tasks import training_task
 from erc.training.trainer import ErcTrainer
 
 # What the utterance-level stage takes from the run's own arguments; its schedule is its own.

@@ -7,7 +7,7 @@ from peft.tuners import lora
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from erc.kernels import compute_dtype, round_to_half
+from erc.model.kernels_erc import compute_dtype, round_to_half
 
 
 class _Layer(lora.Linear):

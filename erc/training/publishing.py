@@ -7,9 +7,9 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import build_hf_headers, get_session, hf_raise_for_status, httpx, validate_repo_id
 
-from erc.errors import ErcError
+from erc.hub.uploads import Files, is_allowed, planned_branches
+from erc.model.errors_erc import ErcError
 from erc.reports.text import printable
-from erc.training.uploads import Files, is_allowed, planned_branches
 
 # The client raises ValueError for metadata that the Hub rejects, and RuntimeError for a failed large file.
 _HUB_ERRORS = (OSError, httpx.HTTPError, ValueError, RuntimeError)

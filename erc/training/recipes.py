@@ -4,7 +4,7 @@ import math
 from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any
 
-from erc.errors import ErcError
+from erc.model.errors_erc import ErcError
 
 TUNINGS = ("frozen", "lora", "full")
 

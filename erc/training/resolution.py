@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from erc.datasets_scripts import Corpus
-from erc.errors import ErcError
-from erc.loading.checkpoints import load_parts
-from erc.modeling_erc import ErcModel
+from erc.hub.checkpoints import load_parts
+from erc.model.errors_erc import ErcError
+from erc.model.modeling_erc import ErcModel
 from erc.training.assembly import modality_names, shape_of
 from erc.training.recipes import IEMOCAP_CLASSES, SHAPE_NAMES, Settings, recipe_settings
 

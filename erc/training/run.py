@@ -9,20 +9,20 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from erc import processes
 from erc.datasets_scripts import Corpus
+from erc.evaluation.dialogues import Dialogues, make_folds
+from erc.evaluation.scoring import predict
+from erc.evaluation.tasks import training_task
 from erc.files import atomic, write_json
-from erc.training import processes
+from erc.hub.cards import write_card
 from erc.training.assembly import modality_names
-from erc.training.calibrate import calibrate, fit_calibration
-from erc.training.card import write_card
-from erc.training.dialogues import Dialogues, make_folds
 from erc.training.fitting import Job, fit, selection, training_arguments
+from erc.training.post_hoc import calibrate, fit_calibration
+from erc.training.provenance import training_record
 from erc.training.recipes import SETTING_NAMES
-from erc.training.record import training_record
 from erc.training.resolution import check_generation, resolved_settings, without_context
 from erc.training.run_folder import RunFolder
-from erc.training.scoring import predict
-from erc.training.tasks import training_task
 from erc.training.trainer import ErcTrainer
 
 # Training arguments that do not change the result, and so may differ when a run is resumed.

@@ -8,8 +8,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from erc.errors import ErcError
 from erc.files import read_json, write_json
+from erc.model.errors_erc import ErcError
 from erc.reports.results import mean_and_deviation
 
 # What a run did if its `run.json` does not say.

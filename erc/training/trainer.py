@@ -10,15 +10,15 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from transformers import Trainer, TrainingArguments
 
-from erc.errors import ErcError
-from erc.loading.sources import quietly
-from erc.losses import targets_for
-from erc.modeling_erc import ErcModel
-from erc.training import processes
+from erc import processes
+from erc.evaluation.scoring import Outputs, predict
+from erc.hub.pretrained import quietly
+from erc.model.errors_erc import ErcError
+from erc.model.losses_erc import targets_for
+from erc.model.modeling_erc import ErcModel
 from erc.training.examples import Collator, Segments
 from erc.training.recipes import Settings
 from erc.training.schedules import forcing_ratio
-from erc.training.scoring import Outputs, predict
 
 ENCODER_RATES = {"lora": 2e-4, "full": 3e-5}
 _STAGING = "unfinished"

@@ -1,0 +1,1 @@
+"""Scoring models on labelled data: tasks, scores, intervals and comparisons."""

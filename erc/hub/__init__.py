@@ -1,0 +1,1 @@
+"""Loading checkpoints, encoders and the starter model, and writing and uploading model cards."""

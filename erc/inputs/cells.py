@@ -1,0 +1,120 @@
+"""One value of a table, however it was typed or stored, as a field of a turn."""
+
+import datetime
+import math
+import re
+import reprlib
+import unicodedata
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from erc.model.errors_erc import ErcError
+from erc.model.limits_erc import MAX_TURN_CHARACTERS
+
+_SECONDS = re.compile(r"((?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?) ?(?:s|secs?|seconds?)?")
+_GROUPED = re.compile(r"\d{1,3}([,. '\u00a0\u202f])\d{3}(?!\1)[.,]\d+")  # 1,234.5 and 1.234,5
+_CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)")
+_MAX_NUMBER_CHARACTERS = 40
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_SIDES = {"left": 0, "l": 0, "right": 1, "r": 1}
+_WINDOWS_PUNCTUATION = {code: bytes([code]).decode("cp1252") for code in (0x85, *range(0x91, 0x98))}
+
+
+def is_blank(value: Any) -> bool:
+    """Whether a cell is empty. pandas writes empty cells as NaN; the words "NA" and "None" are text."""
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def parse_string(value: Any) -> str:
+    """A single value as text. A whole number that was stored as a float loses its ".0"."""
+    if is_blank(value):
+        return ""
+    if isinstance(value, list | tuple | dict | bytes):
+        raise ErcError(f"expected text or a number, not {reprlib.repr(value)}")
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+    if len(text) > MAX_TURN_CHARACTERS:
+        raise ErcError(f"{len(text):,} characters is over the limit of {MAX_TURN_CHARACTERS:,} for one turn")
+    if _SURROGATE.search(text):
+        raise ErcError(f"{reprlib.repr(text)} holds half of a surrogate pair, which is not Unicode text")
+    return text
+
+
+def parse_keyword(value: Any) -> str:
+    """A label or a split's name, without the case, width or full stop that it was typed with."""
+    return " ".join(unicodedata.normalize("NFKC", parse_string(value)).lower().rstrip(". ").split())
+
+
+def repair_punctuation(value: Any) -> Any:
+    """The Friends corpora were published with control codes, such as U+0092, in place of ’, … and dashes."""
+    return value.translate(_WINDOWS_PUNCTUATION) if isinstance(value, str) else value
+
+
+def parse_text(value: Any) -> str:
+    """A turn's words. Of a chat message's list of parts, those that hold text are joined."""
+    if isinstance(value, list):
+        parts = (parse_string(part.get("text") if isinstance(part, dict) else part) for part in value)
+        value = " ".join(filter(None, parts))
+    return parse_string(value)
+
+
+def parse_speaker(value: Any) -> str | None:
+    """A name, or several people's names if they speak at once."""
+    names = value if isinstance(value, list) else [value]
+    return " ".join(", ".join(filter(None, map(parse_string, names))).split()) or None
+
+
+def parse_labels(value: Any) -> list[str]:
+    """Every vote, in lower case, from a list, "angry;angry;sad" or a list as pandas prints it."""
+    if not isinstance(value, list | tuple):
+        text = parse_string(value)
+        if text.startswith("[") and text.endswith("]"):
+            text = re.sub(r"""['"]""", ";", text[1:-1])
+        value = re.split(r"[;,|\n]", text)
+    return list(filter(None, map(parse_keyword, value)))
+
+
+def parse_time(value: Any) -> float:
+    """Seconds, from 83.5, "83,5", "1:23.5", "00:01:23,500" or a spreadsheet's time."""
+    if isinstance(value, datetime.timedelta):
+        value = value.total_seconds()
+    text = (
+        str(value).strip().lower() if isinstance(value, str | int | float | Decimal | datetime.time) else ""
+    )
+    if len(text) <= _MAX_NUMBER_CHARACTERS:
+        if grouped := _GROUPED.fullmatch(text):
+            text = text.replace(grouped[1], "")
+        if clock := _CLOCK.fullmatch(text):
+            # Summed as decimals, so that 00:01:23,456 is the very same float as 83.456.
+            minutes = int(clock[1] or 0) * 60 + int(clock[2])
+            return float(minutes * 60 + Decimal(clock[3].replace(",", ".")))
+        if (plain := _SECONDS.fullmatch(text)) and math.isfinite(
+            seconds := float(plain[1].replace(",", "."))
+        ):
+            return seconds
+    raise ErcError(
+        f"{reprlib.repr(value)} is not a time; write seconds (83.5) or a clock time (00:01:23,500)"
+    )
+
+
+def parse_channel(value: Any) -> int:
+    text = parse_string(value).lower()
+    if number := re.fullmatch(r"(\d{1,3})(?:[.,]0+)?", text):
+        return int(number[1])
+    if text not in _SIDES:
+        raise ErcError(f"{reprlib.repr(value)} is not a channel; write 0 or left, 1 or right")
+    return _SIDES[text]
+
+
+def parse_path(value: Any, folder: Path) -> str | None:
+    """An audio file's path, which is relative to `folder` and may have been written on Windows."""
+    if isinstance(value, dict):  # An Audio column of `datasets`.
+        if value.get("bytes") or not value.get("path"):
+            raise ErcError("audio stored inside a table is not read; save it to files and give their paths")
+        value = value["path"]
+    path = parse_string(value).replace("\\", "/")
+    if "\0" in path:
+        raise ErcError(f"{reprlib.repr(path)} is not a path")
+    return str(folder / path) if path else None

@@ -1,0 +1,138 @@
+"""Finding files and opening them, within the limits."""
+
+import io
+import json
+import os
+import re
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from erc.model.errors_erc import ErcError, located
+from erc.model.limits_erc import MAX_TEXT_FILE_BYTES
+
+SPLITS = ("train", "validation", "test")
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training", "trn"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev", "development"), "validation"),
+    **dict.fromkeys(("test", "testing", "tst"), "test"),
+}
+MAX_FOLDER_DEPTH = 4
+# Text packs about 3 to 1 and a sheet of repeated rows 30 to 1. Small archives may pack as well as they like.
+MAX_PACKING_RATIO = 100
+SMALL_ARCHIVE_BYTES = 16 << 20
+
+
+def check_size(size: int) -> None:
+    if size > MAX_TEXT_FILE_BYTES:
+        raise ErcError(f"holds {size:,} bytes, over the limit of {MAX_TEXT_FILE_BYTES:,}; split the file")
+
+
+@contextmanager
+def reading(path: Path | str) -> Iterator[None]:
+    """Name `path` in every error raised inside, and word the usual failures for users."""
+    with located(str(path)):
+        try:
+            yield
+        except OSError as error:
+            raise ErcError(f"cannot be read: {error.strerror or error}") from error
+
+
+def decode(data: bytes, encoding: str) -> str:
+    """`data` as text, without a byte-order mark, and with every line ending in LF."""
+    try:
+        text = data.decode(encoding)
+    except UnicodeError as error:
+        raise ErcError(
+            f"not {encoding.upper()} text ({error}). Save it as UTF-8, or name its encoding with "
+            "--encoding, such as --encoding cp1252 or --encoding utf-16"
+        ) from error
+    except LookupError as error:
+        raise ErcError(f"--encoding {encoding!r} is not a known text encoding") from error
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path | str, encoding: str = "utf-8") -> str:
+    with reading(path), Path(path).open("rb") as file:
+        check_size(os.fstat(file.fileno()).st_size)
+        return decode(file.read(), encoding)
+
+
+def parse_json(text: str, source: Path | str) -> Any:
+    try:
+        return json.loads(text)
+    except RecursionError as error:
+        raise ErcError(f"{source}: the JSON is nested too deeply") from error
+    except ValueError as error:
+        raise ErcError(f"{source}: not valid JSON: {error}") from error
+
+
+@contextmanager
+def open_zip(path: Path, inner: io.BytesIO | None = None) -> Iterator[zipfile.ZipFile]:
+    """Open the archive `path`, or the archive `inner` from inside it, if it unpacks within the limits."""
+    try:
+        with zipfile.ZipFile(inner or path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+            check_size(size)
+            if size > max(SMALL_ARCHIVE_BYTES, MAX_PACKING_RATIO * path.stat().st_size):
+                raise ErcError(f"unpacks to {size:,} bytes, over {MAX_PACKING_RATIO} times its size")
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise ErcError(f"damaged, locked with a password, or not a {path.suffix} file ({error})") from error
+
+
+def is_litter(name: str) -> bool:
+    """Whether this is a hidden file, or one of those that macOS and Office leave beside real ones."""
+    return name.startswith((".", "~$", "__MACOSX"))
+
+
+def levels(root: Path) -> Iterator[list[Path]]:
+    """The entries of `root`, then those of its folders, and so on. A file is its own only level."""
+    if not root.is_dir():
+        yield [root]
+        return
+    folders = [root]
+    for _ in range(MAX_FOLDER_DEPTH):
+        readable = (folder for folder in folders if os.access(folder, os.R_OK | os.X_OK))
+        entries = sorted(path for folder in readable for path in folder.iterdir() if not is_litter(path.name))
+        yield entries
+        folders = [path for path in entries if path.is_dir()]
+
+
+def split_in_name(name: str) -> str | None:
+    """The split that a name such as "friends.dev" or "train_sent_emo" mentions, if it mentions just one."""
+    splits = {SPLIT_NAMES[word] for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_NAMES}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def in_split_order(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: (SPLITS.index(name) if name in SPLITS else len(SPLITS), name))
+
+
+def find_split_files(root: Path, pattern: str, expected: str) -> dict[str, Path]:
+    """For each split, the file nearest to `root` whose name matches `pattern` and mentions that split.
+
+    Of equally near files, that in the folder with the most splits wins, and then an unpacked one.
+    """
+    found: dict[str, Path] = {}
+    for entries in levels(root):
+        matching = (path for path in entries if re.fullmatch(pattern, path.name, re.IGNORECASE))
+        splits = {path: split for path in matching if (split := split_in_name(path.stem))}
+        fullness = Counter(folder for folder, _ in {(path.parent, split) for path, split in splits.items()})
+        rank = {path: (-fullness[path.parent], path.suffix == ".zip") for path in splits}
+        for split in in_split_order(set(splits.values()) - set(found)):
+            best, *others = sorted((path for path in splits if splits[path] == split), key=rank.__getitem__)
+            if others and rank[others[0]] == rank[best]:
+                raise ErcError(
+                    f"{best} and {others[0]} both hold a {split} split; give a --data_dir with one of them"
+                )
+            found[split] = best
+        if len(found) == len(SPLITS):
+            break
+    if not found:
+        raise ErcError(f"{root}: expected {expected} here; check --data_dir and --corpus")
+    return {split: found[split] for split in in_split_order(found)}

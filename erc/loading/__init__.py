@@ -1,1 +1,0 @@
-"""Loading a checkpoint, the starter model or a pretrained encoder with the installed classes."""

@@ -1,0 +1,1 @@
+"""Sound becomes turns: voice activity detection and speech recognition."""

@@ -1,0 +1,58 @@
+"""The contents of a fold's `training.json`, from which its card is written."""
+
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+from erc import __version__
+from erc.hub.pretrained import public_name
+from erc.training.fitting import Job
+from erc.training.trainer import ErcTrainer
+
+_RECORDED = (
+    "max_steps",
+    "per_device_train_batch_size",
+    "gradient_accumulation_steps",
+    "world_size",
+    "warmup_steps",
+    "bf16",
+    "metric_for_best_model",
+)
+
+
+def training_record(job: Job, recipe: str, trainer: ErcTrainer) -> dict[str, Any]:
+    """How the checkpoint was made, without any local path."""
+    config, corpus = trainer.model.config, job.dialogues.corpus
+    absent = tuple(f"{name}_" for name in ("text", "audio") if name not in config.modalities)
+    settings = {
+        name: value
+        for name, value in asdict(job.settings).items()
+        if not name.startswith(absent) and not name.endswith("_encoder")
+    }
+    numeric = {name: value for name, value in job.arguments.items() if isinstance(value, int | float)}
+    return {
+        "recipe": recipe,
+        "corpus": {
+            "name": corpus.name,
+            "credit": corpus.credit,
+            "licence": corpus.licence,
+            "dialogues": {name: len(getattr(job.fold, name)) for name in ("train", "validation", "test")},
+        },
+        "fold": job.fold.number,
+        "seed": job.seed,
+        "labels": config.labels,
+        "modalities": config.modalities,
+        "encoders": {"text": config.text_encoder_id, "audio": config.audio_encoder_id},
+        "causal": config.causal,
+        "anonymous": job.settings.speaker_prefix != "name",
+        "settings": {
+            **settings,
+            **numeric,
+            **{name: getattr(trainer.args, name) for name in _RECORDED},
+            "window": config.window,
+            "best_step": trainer.state.best_global_step,
+            "started_from": job.start_from and public_name(job.start_from),
+        },
+        "versions": {"erc": __version__, **{name: version(name) for name in ("torch", "transformers")}},
+        "format_version": config.format_version,
+    }

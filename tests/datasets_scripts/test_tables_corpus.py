@@ -1,0 +1,105 @@
+"""Labelled tables as a corpus: classes, panel and splits."""
+
+import pytest
+from corpus_fixtures import turns_in
+
+from erc.datasets_scripts.corpus import read_contents
+from erc.model.errors_erc import ErcError
+from erc.model.votes_erc import Panel
+
+
+def write(path, rows, header="dialogue_id,text,labels"):
+    path.write_text("\n".join([header, *rows]))
+    return path
+
+
+def ids(path, **options):
+    splits = read_contents("table", path, **options).splits
+    return {split: sorted(one["dialogue_id"] for one in rows) for split, rows in splits.items()}
+
+
+def sizes(path):
+    return {split: len(names) for split, names in ids(path).items()}
+
+
+def test_classes_panel_and_majority(tmp_path):
+    path = write(tmp_path / "t.csv", ["1,a,Sad;sad;glad", "1,b,sad;glad;mad", "1,c,", "1,d,mad"])
+    contents = read_contents("table", path)
+    assert (contents.classes, contents.panel) == (("glad", "mad", "sad"), Panel(3))
+    assert [turn["majority"] for turn in turns_in(contents.splits["train"])] == ["sad", None, None, "mad"]
+    assert contents.notes == ("Turns without a label, kept as context: 1",)
+    assert read_contents("table", path, classes=["Sad,mad", "glad", "x"]).classes == (
+        "sad",
+        "mad",
+        "glad",
+        "x",
+    )
+    with pytest.raises(ErcError, match=r"t\.csv, row 3: unknown label 'mad'"):
+        read_contents("table", path, classes=["sad", "glad"])
+
+
+def test_single_labels_have_no_panel_and_na_is_pointed_out(tmp_path):
+    contents = read_contents("table", write(tmp_path / "t.csv", ["1,a,sad", "1,b,NA"]))
+    assert (contents.classes, contents.panel) == (("na", "sad"), None)
+    assert "'na' is read as a class" in contents.notes[0]
+
+
+def test_seeded_split_is_by_dialogue_and_ignores_row_order(tmp_path):
+    rows = [f"{number},{text},sad" for number in range(30) for text in "ab"]
+    path = write(tmp_path / "t.csv", rows)
+    drawn = ids(path)
+    assert sizes(path) == {"train": 24, "validation": 3, "test": 3}
+    assert len({name for names in drawn.values() for name in names}) == 30
+    assert ids(path, split_seed=1) != drawn
+    assert ids(write(path, rows[::-1])) == drawn
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_few_dialogues_fill_train_first(tmp_path, count):
+    path = write(tmp_path / "t.csv", [f"{number},a,sad" for number in range(count)])
+    assert sizes(path) == dict.fromkeys(("train", "validation", "test")[:count], 1)
+
+
+def test_validation_is_carved_from_train_only(tmp_path):
+    rows = [f"{number},a,sad,{'train' if number else 'test'}" for number in range(11)]
+    path = write(tmp_path / "t.csv", rows, "dialogue_id,text,labels,split")
+    assert sizes(path) == {"train": 9, "validation": 1, "test": 1}
+    assert ids(path)["test"] == ["0"]
+
+
+def test_split_files_keep_reused_ids_apart(tmp_path):
+    for name in ("train", "dev", "my_test", "notes"):
+        write(tmp_path / f"{name}.csv", ["0,a,sad"])
+    assert ids(tmp_path) == {"train": ["train-0"], "validation": ["validation-0"], "test": ["test-0"]}
+    assert "(notes.csv): 1" in read_contents("table", tmp_path).notes[-1]
+
+
+def test_a_folder_of_conversations(tmp_path):
+    for name in "abc":
+        write(tmp_path / f"{name}.csv", ["x,sad", "y,sad"], "text,labels")
+    assert sorted(name for names in ids(tmp_path).values() for name in names) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("run", "turns", "note"), [(1, 10, "parts of 10 turns"), (50, 1, "each row is a dialogue")]
+)
+def test_without_ids_a_conversation_is_cut_and_a_list_is_taken_apart(tmp_path, run, turns, note):
+    rows = [f"{'AB'[number // run % 2]},{number},sad" for number in range(100)]
+    contents = read_contents("table", write(tmp_path / "t.csv", rows, "speaker,text,labels"))
+    assert [len(turns_in(split)) for split in contents.splits.values()] == [80, 10, 10]
+    assert {len(one["turns"]) for split in contents.splits.values() for one in split} == {turns}
+    assert note in contents.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (["1,a,sad,train", "2,b,sad,holdout"], "row 3: unknown split 'holdout'"),
+        (["1,a,sad,train", "2,b,sad,"], "row 3: has no split"),
+        (["1,a,,train"], "no turn has a label"),
+        ([f"1,a,class{number},train" for number in range(300)], "row 258: over 256 different labels"),
+    ],
+)
+def test_errors(tmp_path, rows, message):
+    with pytest.raises(ErcError, match=message):
+        read_contents("table", write(tmp_path / "t.csv", rows, "dialogue_id,text,labels,split"))

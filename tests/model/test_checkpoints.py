@@ -1,0 +1,190 @@
+"""Saving, loading, publishing, and loading where the package is not installed."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hub_stand_in import HubStandIn
+from safetensors.torch import load_file, save_file
+from tiny import dialogue, scores, tiny_pipeline, train, train_flags
+from transformers import AutoModel, AutoProcessor
+
+import erc
+from erc.cli import main
+from erc.hub.starter_model import load_starter, pack_starter
+
+FORMAT_1 = Path(__file__).parents[1] / "format-1"
+WITHOUT_THE_PACKAGE = """
+import json, sys
+for library in ("erc", "datasets", "peft", "evaluate", "matplotlib"):
+    sys.modules[library] = None
+import torch
+from transformers import AutoModel, AutoProcessor, pipeline
+
+local, again, dialogue = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
+options = {"trust_remote_code": True}
+model = AutoModel.from_pretrained("ana/model", revision="fold-1-seed-1", **options)
+inputs = AutoProcessor.from_pretrained("ana/model", revision="fold-1-seed-1", **options)(dialogue)
+pipe = pipeline("emotion-in-conversation", model="ana/model", dtype="float32", **options)
+pipe.save_pretrained(again)
+stream = pipeline("emotion-in-conversation", model=again, dtype="float32", **options).stream()
+print(json.dumps({
+    "branch": model(**inputs).probabilities.tolist(),
+    "main": pipe(dialogue),
+    "stream": [stream.push(turn) for turn in dialogue["turns"]],
+    "response": pipeline("emotion-in-conversation", model=local, **options).respond(dialogue),
+}))
+"""
+
+
+@pytest.mark.parametrize(
+    "system",
+    [
+        ("dpn-kl", "bert", "wav2vec2"),
+        ("default", "roberta", "whisper"),
+        ("cogbart", "bart", None),
+        ("utterance", None, "wavlm"),
+    ],
+    ids=lambda system: system[0],
+)
+def test_saving_and_loading_change_nothing(encoders, tmp_path, system):
+    pipe = tiny_pipeline(encoders, *system)
+    pipe.save_pretrained(tmp_path)
+    turns = dialogue(9)
+    loaded = erc.load(tmp_path, dtype="float32", device="cpu")
+    torch.testing.assert_close(loaded.model.state_dict(), pipe.model.state_dict(), rtol=0, atol=0)
+    np.testing.assert_allclose(scores(loaded(turns)), scores(pipe(turns)), atol=1e-6)
+    model, processor = AutoModel.from_pretrained(tmp_path), AutoProcessor.from_pretrained(tmp_path)
+    np.testing.assert_allclose(
+        model(**processor(turns)).probabilities.detach(), scores(pipe(turns)), atol=1e-5
+    )
+
+
+def test_push_then_load_without_the_package(encoders, table, tmp_path, capsys):
+    turns = {
+        "turns": [{"speaker": "Ana", "text": "good", "audio": str(table.parent / "0.wav")}, {"text": "bad"}]
+    }
+    train(encoders, table, tmp_path / "bart", "cogbart", "bart", None)
+    response = erc.load(tmp_path / "bart/fold-1").respond(turns)
+    arguments = [
+        "train",
+        *train_flags(encoders, table, tmp_path / "run", seeds=[0, 1]),
+        "--push_to_hub",
+        "--hub_model_id",
+        "ana/model",
+    ]
+    with HubStandIn() as hub:
+        hub.fail = True
+        assert main(arguments) == 1
+        assert "erc push" in capsys.readouterr().err
+        hub.fail = False
+        assert main(["push", str(tmp_path / "run"), "--hub_model_id", "ana/model"]) == 0
+        assert main(arguments) == 0
+        command = [
+            sys.executable,
+            "-c",
+            WITHOUT_THE_PACKAGE,
+            tmp_path / "bart/fold-1",
+            tmp_path / "again",
+            json.dumps(turns),
+        ]
+        done = subprocess.run(
+            command, env=hub.env, cwd=tmp_path, capture_output=True, text=True, stdin=subprocess.DEVNULL
+        )
+    assert done.returncode == 0, done.stderr[-3000:]
+
+    repo = hub.repos["ana/model"]
+    assert repo.private and set(repo.branches) == {"main", "fold-1", "fold-1-seed-1"}
+    for name, content in repo.branches["main"].items():
+        assert not name.endswith((".jsonl", ".bin", ".pt", ".wav"))
+        assert str(tmp_path.parent).encode() not in content, name
+    remote = json.loads(done.stdout)
+    first, second = (
+        erc.load(tmp_path / "run" / fold, dtype="float32")(turns) for fold in ("fold-1", "fold-1-seed-1")
+    )
+    np.testing.assert_allclose(remote["branch"], scores(second), atol=1e-5)
+    np.testing.assert_allclose(scores(remote["main"]), scores(first), atol=1e-5)
+    np.testing.assert_allclose(scores(remote["stream"]), scores(first), atol=1e-5)
+    assert remote["response"] == response != ""
+
+
+@pytest.mark.parametrize("name", ["1/default", "1/dpn-kl", "1/cogbart", "2/default"])
+def test_a_checkpoint_of_each_format_gives_its_recorded_outputs(name):
+    checkpoint = FORMAT_1.parent / f"format-{name}"
+    turns = json.loads((checkpoint / "expected.json").read_text())
+    found = erc.load(checkpoint, dtype="float32")(
+        {"turns": [{**t, "audio": checkpoint.parent / t["audio"]} for t in turns]}
+    )
+    np.testing.assert_allclose(scores(found), scores(turns), atol=1e-4)
+    assert [t["agreement"] for t in found] == pytest.approx([t["agreement"] for t in turns], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (
+            lambda weights, config: weights.pop("dialogue.head.weight"),
+            "1 missing, such as dialogue.head.weight",
+        ),
+        (lambda weights, config: config.update(vote_classes=["a", "b"]), "mismatched"),
+        (lambda weights, config: config.update(dialogue_layers=1), "unexpected"),
+        (lambda weights, config: config.update(format_version=3), "format version 3.*upgrade"),
+        (lambda weights, config: config.update(model_type="bert"), "not an erc checkpoint"),
+    ],
+)
+def test_a_damaged_checkpoint_fails_loudly(tmp_path, damage, message):
+    folder = Path(shutil.copytree(FORMAT_1 / "default", tmp_path / "model"))
+    weights, config = (
+        load_file(FORMAT_1 / "default/model.safetensors"),
+        json.loads((folder / "config.json").read_text()),
+    )
+    damage(weights, config)
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    (folder / "config.json").write_text(json.dumps(config))
+    with pytest.raises(erc.ErcError, match=message):
+        erc.load(folder)
+
+
+def test_pickled_or_truncated_weights_and_absent_folders_are_refused(tmp_path):
+    folder = Path(shutil.copytree(FORMAT_1 / "default", tmp_path / "fold-1"))
+    torch.save(load_file(FORMAT_1 / "default/model.safetensors"), folder / "pytorch_model.bin")
+    (folder / "model.safetensors").write_bytes(b"cut short")
+    with pytest.raises(erc.ErcError, match="cannot load"):
+        erc.load(folder)
+    (folder / "model.safetensors").unlink()
+    for name, message in (
+        (folder, "model.safetensors"),
+        (tmp_path, "did you mean"),
+        (tmp_path / "x", "no such folder"),
+    ):
+        with pytest.raises(erc.ErcError, match=message):
+            erc.load(name)
+
+
+def test_a_lora_checkpoint_packs_into_a_starter_and_a_fully_tuned_one_does_not(
+    encoders, table, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(Path(encoders["roberta"]).parent)  # the checkpoint records only the folder's name
+    for tuning in ("lora", "full"):
+        train(
+            encoders,
+            table,
+            tmp_path / tuning,
+            "default",
+            "roberta",
+            None,
+            text_tuning=tuning,
+            lora_rank=2,
+            encoder_learning_rate=0.02,
+        )
+    pack_starter(tmp_path / "lora/fold-1", tmp_path / "starter")
+    model, processor = load_starter(tmp_path / "starter")
+    expected = scores(erc.load(tmp_path / "lora/fold-1", dtype="float32")(dialogue(9)))
+    np.testing.assert_allclose(model(**processor(dialogue(9))).probabilities.detach(), expected, atol=2e-3)
+    with pytest.raises(erc.ErcError, match="not tuned by LoRA"):
+        pack_starter(tmp_path / "full/fold-1", tmp_path / "starter")
