@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from harness import Cost, compare, conversation, fresh, measure, meld_dialogues, run, training_table
+from harness import Cost, compare, conversation, device, fresh, measure, meld_dialogues, run, training_table
 from harness import untrained_pipeline as pipeline
 
 EXTRACTIONS = {
@@ -14,17 +14,14 @@ EXTRACTIONS = {
 
 def extraction(data: Path, recipe: str, modality: str, sizes: tuple[int, int]) -> list[Cost]:
     """Into an empty cache, with the digest of the encoder's weights."""
-    from erc.evaluation.dialogues import Dialogues
-    from erc.evaluation.tasks import training_task
     from erc.training.features import FeatureStore
 
     pipe = pipeline(recipe, modalities=modality)
 
     def cost(size: int) -> Cost:
         with training_table([conversation(data, size)["turns"]]) as corpus:
-            turns = Dialogues(corpus, training_task(corpus, None, True))
-            parts = pipe.model, pipe.processor, turns, turns.splits["train"], pipe.bfloat16
-            return measure(lambda: FeatureStore(modality, *parts), ours=True).per(size)
+            parts, train = (modality, pipe.model, pipe.processor, pipe.compute_dtype), corpus.split("train")
+            return measure(lambda: FeatureStore(*parts).add(train), ours=True).per(size)
 
     return [cost(size) for size in sizes]
 
@@ -49,18 +46,18 @@ def encoding(data: Path, recipe: str, modality: str, size: int) -> Cost:
     """The encoder alone, on tokens or samples that are ready."""
     import torch
 
-    from erc.model.conversation_erc import Conversation
+    from erc.model.precision_erc import autocast
 
     pipe = pipeline(recipe, modalities=modality)
     inputs, model = pipe.processor(conversation(data, size)), pipe.model
 
     def encode() -> None:
         if modality == "text":
-            model.encode_text(**inputs, conversations=[Conversation()])
+            model.encode_text(**inputs)
         else:
             model.encode_audio(inputs["input_values"], inputs["audio_lengths"])
 
-    with torch.no_grad(), torch.autocast("cpu", enabled=pipe.bfloat16):
+    with torch.no_grad(), autocast(pipe.device, pipe.compute_dtype):
         return measure(encode, encode, repeats=3, ours=True).per(size)
 
 
@@ -71,15 +68,17 @@ def encoders(data: Path) -> None:
 
 
 def scoring(data: Path, sizes: tuple[int, int]) -> list[Cost]:
-    """What `erc evaluate` does with the starter model, once that is loaded."""
+    """What `erc evaluate` does with the starter model, once that is loaded, but for the intervals."""
     import erc
-    from erc.evaluation.comparison import evaluate
+    from erc.evaluation.comparison import predictions_of_model
 
-    pipe, dialogues = erc.load(device="cpu"), [dialogue["turns"] for dialogue in meld_dialogues(data)]
+    pipe, dialogues = erc.load(device=device()), [dialogue["turns"] for dialogue in meld_dialogues(data)]
 
     def cost(size: int) -> Cost:
         with training_table(dialogues[:size]) as corpus:
-            return measure(lambda: evaluate(pipe, corpus, "train").all_scores(), ours=True)
+            return measure(
+                lambda: predictions_of_model(pipe, corpus, corpus.split("train"), {}).scores(), ours=True
+            )
 
     return [cost(size) for size in sizes]
 

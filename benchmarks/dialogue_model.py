@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from harness import Cost, compare, fresh, measure, run
+from harness import Cost, compare, device, fresh, measure, run
 
 FORCING = 0.3
 
@@ -15,21 +15,19 @@ def _model(ours: bool, window: int) -> Any:
     from erc.model.dialogue_models_erc import Seq2Seq
 
     config = ErcConfig(num_labels=CLASSES, window=window)
-    return (Seq2Seq(config) if ours else PlainDialogueModel()), config
+    return (Seq2Seq(config) if ours else PlainDialogueModel()).to(device()), config
 
 
 def _logits(model: Any, config: Any, vectors: Any, targets: Any, forcing: float) -> Any:
     import torch
 
-    from erc.model.conversation_erc import Conversation
     from erc.model.dialogue_windows_erc import run_windows
 
     count, turns = vectors.shape[:2]
     rows = [range(n * turns, (n + 1) * turns) for n in range(count)]
-    forced, speakers = torch.rand(count * turns) < forcing, torch.zeros(count * turns, dtype=torch.long)
-    conversations = [Conversation() for _ in rows]
+    forced, speakers = torch.rand(count * turns, device=device()) < forcing, [0] * (count * turns)
     return run_windows(
-        model, config, vectors.flatten(0, 1), speakers, rows, conversations, forced, targets.flatten(0, 1)
+        model, config, vectors.flatten(0, 1), speakers, rows, None, forced, targets.flatten(0, 1)
     )[1]
 
 
@@ -40,7 +38,10 @@ def sampling_step(ours: bool, turns: int) -> Cost:
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
 
     def step(turns: int = turns) -> None:
-        vectors, targets = torch.randn(16, turns, 256), torch.randn(16, turns, 5).softmax(-1)
+        vectors, targets = (
+            torch.randn(16, turns, 256, device=device()),
+            torch.randn(16, turns, 5, device=device()).softmax(-1),
+        )
         logits = (
             _logits(model, config, vectors, targets, FORCING)
             if ours
@@ -65,9 +66,9 @@ def decoding(ours: bool) -> Cost:
 
     @torch.no_grad()
     def decode(count: int = 31) -> None:
-        vectors = torch.randn(count, 70, 256)
+        vectors = torch.randn(count, 70, 256, device=device())
         if ours:
-            _logits(model, config, vectors, torch.zeros(count, 70, 5), 0)
+            _logits(model, config, vectors, vectors.new_zeros(count, 70, 5), 0)
         else:
             for dialogue in vectors:
                 model(dialogue[None])

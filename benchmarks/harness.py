@@ -42,9 +42,24 @@ def peak_gigabytes() -> float:
     return gigabytes(resource.getrusage(resource.RUSAGE_SELF))
 
 
+def add_device_flag(parser: argparse.ArgumentParser) -> None:
+    def choose(name: str) -> None:
+        os.environ["ERC_BENCHMARK_DEVICE"] = name  # which fresh processes inherit
+
+    parser.add_argument("--device", type=choose, help="where erc and the baselines run (default: cpu)")
+
+
+def device() -> str:
+    return os.environ.get("ERC_BENCHMARK_DEVICE", "cpu")
+
+
 def seconds(work: Callable[[], Any]) -> float:
     began = time.perf_counter()
     work()
+    if device() != "cpu":
+        import torch
+
+        torch.accelerator.synchronize()
     return time.perf_counter() - began
 
 
@@ -67,7 +82,7 @@ def _counting() -> Iterator[list[int]]:
     """The operations of linear layers, convolutions and encoders' attention, with their backward pass."""
     import torch
 
-    from erc.model import packing_erc as packing
+    from erc.model import attention_erc as attention
     from erc.model import waveforms_erc as waveforms
 
     def convolution(layer: Any, frames: Any, activation: Any, stock: Any = waveforms.convolution) -> Any:
@@ -76,8 +91,8 @@ def _counting() -> Iterator[list[int]]:
         operations.append(2 * output.numel() * inputs * (1 + output.requires_grad))
         return output
 
-    def attend(block: Any, query: Any, *others: Any, stock: Any = packing._Block.attend) -> Any:
-        operations.append(4 * query.numel() * block.keys * (1 + 2 * query.requires_grad))
+    def attend(block: Any, query: Any, *others: Any, stock: Any = attention._Block.attend) -> Any:
+        operations.append(4 * query.numel() * (block.stop - block.first) * (1 + 2 * query.requires_grad))
         return stock(block, query, *others)
 
     def count(layer: Any, inputs: Any, output: Any) -> None:
@@ -89,7 +104,7 @@ def _counting() -> Iterator[list[int]]:
     with (
         torch.nn.modules.module.register_module_forward_hook(count),
         patch.object(waveforms, "convolution", convolution),
-        patch.object(packing._Block, "attend", attend),
+        patch.object(attention._Block, "attend", attend),
     ):
         yield operations
 
@@ -97,11 +112,13 @@ def _counting() -> Iterator[list[int]]:
 def _matrix_rate() -> float:
     import torch
 
-    from erc.model.kernels_erc import Linear, has_fast_bfloat16, prepared
+    from erc.model.kernels_erc import Linear, prepared
+    from erc.model.precision_erc import autocast, resolve_dtype
 
-    rows, layer = torch.randn(2048, 2048), Linear(2048, 2048)
-    with prepared(layer), torch.autocast("cpu", enabled=has_fast_bfloat16(torch.device("cpu"))):
-        return 2 * 2048**3 / min(seconds(lambda: layer(rows)) for _ in range(10))
+    place, size = torch.device(device()), 2048 if device() == "cpu" else 8192
+    rows, layer = torch.randn(size, size, device=place), Linear(size, size, device=place)
+    with prepared(layer), autocast(place, resolve_dtype("auto", place)):
+        return 2 * size**3 / min(seconds(lambda: layer(rows)) for _ in range(10))
 
 
 @cache
@@ -134,6 +151,7 @@ def run(description: str | None, benchmarks: Mapping[str, Callable[[Path], None]
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data_dir", type=Path, required=True, help="holds meld/ and ravdess/turns.csv")
     parser.add_argument("--only", nargs="+", choices=benchmarks, default=list(benchmarks))
+    add_device_flag(parser)
     args = parser.parse_args()
     for name in args.only:
         benchmarks[name](args.data_dir)
@@ -141,9 +159,9 @@ def run(description: str | None, benchmarks: Mapping[str, Callable[[Path], None]
 
 def meld_dialogues(data: Path) -> list[dict[str, Any]]:
     """The test split, which no setting was tuned on."""
-    from erc.datasets_scripts.corpus import read_contents
+    from erc.datasets_scripts.corpus import read_corpus
 
-    return read_contents("meld", data / "meld").splits["test"]
+    return read_corpus("meld", data / "meld").split("test")
 
 
 def conversation(data: Path, turns: int, audio: bool = True) -> dict[str, Any]:
@@ -185,11 +203,11 @@ def untrained_pipeline(recipe: str, dtype: str = "auto", **changes: Any) -> Any:
     from erc.evaluation.tasks import Classes, Task
     from erc.model.pipeline_erc import ErcPipeline
     from erc.model.votes_erc import Panel
-    from erc.training.assembly import new_model
+    from erc.training.assembly import assembled
     from erc.training.recipes import recipe_settings
 
     classes = Classes(tuple("abcde"), {})
     encoder = {} if recipe == "default" else {"audio_encoder": WAV2VEC2}
     settings = recipe_settings(recipe, **{"modalities": "both", **encoder, **changes})
-    model, processor = new_model(settings, Task("table", classes, classes, Panel(3)))
-    return ErcPipeline(model=model, processor=processor, dtype=dtype, device="cpu")
+    model, processor = assembled(settings, Task(classes, classes, Panel(3)), settings.window)
+    return ErcPipeline(model=model, processor=processor, dtype=dtype, device=device())

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from harness import BERT, WAV2VEC2
+from harness import BERT, WAV2VEC2, device
 from torch import Tensor, nn
 from transformers import AutoFeatureExtractor, AutoModel, AutoTokenizer
 
@@ -15,6 +15,9 @@ from erc.hub.pretrained import quietly
 from erc.model.audio_erc import SAMPLE_RATE, read_clip
 
 CLASSES, WIDTH = 5, 256
+
+if device() != "cpu":
+    torch.set_default_device(device())
 
 
 class PlainDialogueModel(nn.Module):
@@ -64,7 +67,7 @@ class PlainSystem:
         if turn.get("audio") is None:
             return torch.zeros(1, 768)
         values = self.extractor(read_clip(turn), sampling_rate=SAMPLE_RATE, return_tensors="pt")
-        return self.wav2vec2(**values).last_hidden_state.mean(1)
+        return self.wav2vec2(**values.to(device())).last_hidden_state.mean(1)
 
     def vector(self, turn: dict[str, Any]) -> Tensor:
         return self.fusion(torch.cat([self.text(turn), self.audio(turn)], 1))[:, None]

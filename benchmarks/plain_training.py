@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from harness import BART, ROBERTA, WAV2VEC2, Cost, conversation, measure, meld_dialogues
+from harness import BART, ROBERTA, WAV2VEC2, Cost, conversation, device, measure, meld_dialogues
 from plain import CLASSES, WIDTH, PlainDialogueModel
 from transformers import (
     AutoFeatureExtractor,
@@ -15,8 +15,8 @@ from transformers import (
 )
 
 from erc.model.audio_erc import SAMPLE_RATE, read_clip
-from erc.model.kernels_erc import has_fast_bfloat16
 from erc.model.losses_erc import contrastive_loss
+from erc.model.precision_erc import autocast, resolve_dtype
 
 
 def _epoch(model: Any, loss: Any, batches: list[Any], turns: int) -> Cost:
@@ -74,7 +74,7 @@ def plain_context(data: Path, count: int, per_turn: bool) -> Cost:
     def loss(texts: list[str]) -> Any:
         padding = "max_length" if per_turn else "longest"
         batch = tokenizer(texts, padding=padding, max_length=384, truncation=True, return_tensors="pt")
-        with torch.autocast("cpu", enabled=not per_turn and has_fast_bfloat16(torch.device("cpu"))):
+        with autocast(roberta.device, resolve_dtype("float32" if per_turn else "auto", roberta.device)):
             return roberta(**batch).last_hidden_state.float().square().mean()
 
     return _epoch(
@@ -103,6 +103,6 @@ def padded_clips(data: Path, count: int) -> Cost:
     def loss(turns: list[Any]) -> Any:
         clips = [read_clip(turn) for turn in turns]
         inputs = extractor(clips, sampling_rate=SAMPLE_RATE, padding=True, return_tensors="pt")
-        return model(**inputs, labels=torch.arange(len(clips)) % 2).loss
+        return model(**inputs.to(device()), labels=torch.arange(len(clips)) % 2).loss
 
     return _epoch(model, loss, [turns[n : n + 8] for n in range(0, count, 8)], count)

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import erc
-from erc.evaluation.comparison import evaluate
-from erc.model.kernels_erc import has_fast_bfloat16
+from erc.evaluation.comparison import predictions_of_model
+from erc.model.precision_erc import resolve_dtype
 
 aten = torch.ops.aten
 
@@ -62,15 +62,19 @@ def _to_int8(model: nn.Module) -> None:
 
 
 def _report(checkpoint: Path | None, corpus: Any, split: str, metric: str) -> None:
-    exact, emulated = None, not has_fast_bfloat16(torch.device("cpu"))
+    exact, emulated = None, resolve_dtype("auto", torch.device("cpu")) == torch.float32
     for kind in ("float32", "bfloat16", "int8"):
         pipe = erc.load(checkpoint, dtype="bfloat16" if kind == "bfloat16" else "float32", device="cpu")
         if kind == "int8":
             _to_int8(pipe.model)
         emulating, found = kind == "bfloat16" and emulated, []
         with EmulatedBfloat16() if emulating else nullcontext():
-            elapsed = seconds(lambda p=pipe, found=found: found.append(evaluate(p, corpus, split)))
-        probabilities = found[0].calibrated()[0]
+            elapsed = seconds(
+                lambda p=pipe, found=found: found.append(
+                    predictions_of_model(p, corpus, corpus.split(split), {})
+                )
+            )
+        probabilities = torch.from_numpy(found[0].probabilities)
         exact = probabilities if exact is None else exact
         same = (probabilities.argmax(1) == exact.argmax(1)).sum()
         print(

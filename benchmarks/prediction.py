@@ -16,6 +16,7 @@ from harness import (
     Cost,
     compare,
     conversation,
+    device,
     fresh,
     gigabytes,
     measure,
@@ -79,7 +80,7 @@ def clips(data: Path, name: str) -> list[Cost]:
         pipe = untrained_pipeline("utterance", name, modalities="audio")
         systems = {name: lambda clip: pipe({"turns": [{"audio": (clip, SAMPLE_RATE)}]})}
     elif name == "pipeline":
-        systems = {name: pipeline("audio-classification", WAV2VEC2, device="cpu")}
+        systems = {name: pipeline("audio-classification", WAV2VEC2, device=device())}
     else:
         import onnxruntime
 
@@ -137,6 +138,37 @@ def long_stream(data: Path, turns: int) -> list[str]:
     return lines
 
 
+def loaded(data: Path, folder: str, as_remote_code: bool) -> list[Cost]:
+    """4 turns, 40 turns and the median live turn, of a saved checkpoint."""
+    turns = conversation(data, 42)["turns"]
+    if as_remote_code:
+        from transformers import pipeline
+
+        for name in [name for name in sys.modules if name.partition(".")[0] == "erc"]:
+            sys.modules[name] = None  # so that only the checkpoint's own code can run
+        pipe = pipeline("emotion-in-conversation", model=folder, trust_remote_code=True, device=device())
+    else:
+        import erc
+
+        pipe = erc.load(folder, device=device())
+    pipe({"turns": turns[:2]})
+    costs = [measure(lambda size=size: pipe({"turns": turns[2 : 2 + size]}), repeats=5) for size in (4, 40)]
+    push = pipe.stream().push
+    return [*costs, Cost(statistics.median(seconds(lambda t=t: push(t)) for t in turns), peak_gigabytes(), 0)]
+
+
+def save_default(folder: str) -> None:
+    untrained_pipeline("default").save_pretrained(folder)
+
+
+def checkpoint(data: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        fresh(save_default, folder)
+        costs = (fresh(loaded, data, folder, as_remote_code) for as_remote_code in (False, True))
+        for title, ours, remote in zip(("4 turns", "40 turns", "A live turn"), *costs, strict=True):
+            compare(f"{title} through erc.load", ours, remote_code=remote)
+
+
 def _command(*arguments: Any, repeats: int = 1) -> Cost:
     costs = []
     for _ in range(repeats):
@@ -152,7 +184,9 @@ def _command(*arguments: Any, repeats: int = 1) -> Cost:
 def command_line(data: Path) -> None:
     floor = "from transformers import AutoModel as M, AutoTokenizer as T\n"
     floor += f"for part in M, T: part.from_pretrained({ROBERTA!r}, local_files_only=True)"
-    ours = _command("-m", "erc.cli", "predict", HERE.parent / "examples/conversation.txt", repeats=3)
+    ours = _command(
+        "-m", "erc.cli", "predict", "--device", device(), HERE.parent / "examples/conversation.txt", repeats=3
+    )
     compare("A cold erc predict of 8 turns", ours, import_and_load=_command("-c", floor, repeats=3))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "dialogues.json")
@@ -161,7 +195,10 @@ def command_line(data: Path) -> None:
             for dialogue in fresh(meld_dialogues, data)[:60]
         ]
         path.write_text(json.dumps(dialogues))
-        ours, plain = _command("-m", "erc.cli", "predict", path), _command(HERE / "plain.py", path)
+        ours, plain = (
+            _command("-m", "erc.cli", "predict", "--device", device(), path),
+            _command(HERE / "plain.py", path),
+        )
         compare("A cold erc predict of 60 text dialogues", ours, plain=plain)
 
 
@@ -172,6 +209,7 @@ if __name__ == "__main__":
             "batch": batch,
             "peers": peers,
             "stream": stream,
+            "checkpoint": checkpoint,
             "long-stream": lambda data: print(*fresh(long_stream, data, 10_000), sep="\n"),
             "command-line": command_line,
         },

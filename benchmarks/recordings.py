@@ -15,7 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from harness import fresh, peak_gigabytes
+from harness import add_device_flag, device, fresh, peak_gigabytes
 
 from erc.inputs import DEFAULT_ASR_MODEL, read_conversations
 from erc.model.audio_decoding_erc import open_audio
@@ -26,7 +26,7 @@ System = Callable[[list[Path], str], list[Turns]]
 
 
 def ours(paths: list[Path], asr_model: str) -> list[Turns]:
-    return [read_conversations(path, asr_model=asr_model)[0]["turns"] for path in paths]
+    return [read_conversations(path, asr_model=asr_model, device=device())[0]["turns"] for path in paths]
 
 
 def baseline(paths: list[Path], asr_model: str) -> list[Turns]:
@@ -37,7 +37,10 @@ def baseline(paths: list[Path], asr_model: str) -> list[Turns]:
     import silero_vad
 
     torch.set_num_threads(threads)  # that import sets it to 1, which would flatter the comparison
-    vad, recognise = silero_vad.load_silero_vad(), pipeline("automatic-speech-recognition", asr_model)
+    vad, recognise = (
+        silero_vad.load_silero_vad(),
+        pipeline("automatic-speech-recognition", asr_model, device=device()),
+    )
     calls: list[Turns] = []
     for path in paths:
         calls.append([])
@@ -118,6 +121,7 @@ def main() -> None:
     parser.add_argument("--data_dir", type=Path, required=True)
     parser.add_argument("--asr_model", default=DEFAULT_ASR_MODEL)
     parser.add_argument("--no_baseline", action="store_true")
+    add_device_flag(parser)
     args = parser.parse_args()
     paths = sorted(args.data_dir.glob("*.wav"))
     if not paths:

@@ -14,6 +14,7 @@ from harness import (
     Cost,
     compare,
     conversation,
+    device,
     fresh,
     measure,
     meld_dialogues,
@@ -46,18 +47,30 @@ def _layerless_encoder() -> Iterator[str]:
 
 
 def _epoch(dialogues: Dialogues, recipe: str, **options: Any) -> Cost:
-    from erc.evaluation import dialogues as source
-    from erc.evaluation.tasks import training_task
-    from erc.training.fitting import Job, fit
-    from erc.training.recipes import recipe_settings
+    from transformers import PrinterCallback
 
-    arguments = {"num_train_epochs": 1, "save_strategy": "no", "use_cpu": True, "disable_tqdm": True}
-    settings = recipe_settings(recipe, **{"modalities": "text", **options})
+    from erc.evaluation.tasks import training_task
+    from erc.training.arguments import run_arguments
+    from erc.training.assembly import assembled
+    from erc.training.examples import Segments
+    from erc.training.recipes import recipe_settings
+    from erc.training.schedules import schedule
+    from erc.training.trainer import ErcTrainer
+
+    given = {"num_train_epochs": 1, "use_cpu": device() == "cpu", "disable_tqdm": True}
+    settings = recipe_settings(recipe, **{"modalities": "text", "calibrate": False, **options})
     with training_table(dialogues) as corpus, tempfile.TemporaryDirectory() as work:
-        turns = source.Dialogues(corpus, training_task(corpus, None, True))
-        job = Job(settings, turns, source.make_folds(turns, None, None, None)[0], 0, arguments, Path(work))
-        parts = job.build()
-        return measure(lambda: fit(job, *parts), ours=True).per(sum(map(len, dialogues)))
+        task, train = training_task(corpus, None, True), corpus.split("train")
+        model, processor = assembled(settings, task, max(map(len, dialogues)))
+
+        def epoch() -> None:
+            plan = schedule(settings, Segments(train, task.learned, model.config.window, False, 0), given, 1)
+            args = run_arguments(Path(work), plan | {"save_strategy": "no", "eval_strategy": "no"})
+            trainer = ErcTrainer(model, args, None, train, corpus.split("validation"), processor, task=task)
+            trainer.remove_callback(PrinterCallback)
+            trainer.train()
+
+        return measure(epoch, ours=True).per(sum(map(len, dialogues)))
 
 
 def epochs(data: Path, recipe: str, sizes: tuple[int, int]) -> list[Cost]:
@@ -111,7 +124,9 @@ def large_corpus(data: Path, count: int) -> Cost:
         tempfile.TemporaryDirectory() as output,
     ):
         return measure(
-            lambda: train(corpus, output, "soft", text_encoder=encoder, max_steps=10, use_cpu=True)
+            lambda: train(
+                corpus, output, "soft", text_encoder=encoder, max_steps=10, use_cpu=device() == "cpu"
+            )
         )
 
 

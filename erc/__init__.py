@@ -13,6 +13,7 @@ _EXPORTS = {
     "ErcError": "model.errors_erc",
     "train": "training.run",
     "ErcTrainer": "training.trainer",
+    "new_model": "training.assembly",
     "load": "hub.checkpoints",
     "load_corpus": "datasets_scripts",
     "read_conversations": "inputs",

@@ -1,9 +1,13 @@
 """Working as one of several processes: who writes, who reports, and how work is shared."""
 
+import os
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
+import psutil
+import torch
 from torch import distributed
 from tqdm.auto import tqdm
 
@@ -29,6 +33,22 @@ def wait() -> None:
         distributed.barrier()
 
 
+def use_all_cores(device: str) -> None:
+    """Undo the one thread that `accelerate launch` gives a process unasked, if it trains on the CPU."""
+    launcher = psutil.Process().parent()
+    if device != "cpu" or "ACCELERATE_MIXED_PRECISION" not in os.environ or launcher is None:
+        return
+    with suppress(psutil.Error):
+        command = " ".join(launcher.cmdline())
+        asked = "OMP_NUM_THREADS" in launcher.environ() or "num_cpu_threads" in command
+        if "launch" in command and not asked:
+            allowed = (
+                len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+            )
+            cores = min(allowed, psutil.cpu_count(logical=False) or allowed)
+            torch.set_num_threads(max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
+
+
 def share(items: Sequence[T]) -> Sequence[T]:
     """This process's part of `items`."""
     return items[rank() :: count()]
@@ -50,4 +70,6 @@ def say(message: str) -> None:
 def progress(
     items: Iterable[T] | None, description: str, unit: str, shown: bool = True, total: int | None = None
 ) -> Any:
-    return tqdm(items, description, total, leave=False, unit=unit, disable=not (shown and is_main()))
+    return tqdm(
+        items, description, total, leave=False, unit=unit, disable=None if shown and is_main() else True
+    )

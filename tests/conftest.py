@@ -4,7 +4,10 @@ import pytest
 import torch
 from tiny import write_encoders, write_table
 
+from erc.evaluation import intervals
+
 torch.set_num_threads(1)  # the models are tiny
+intervals.RESAMPLES = 20
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -28,3 +31,10 @@ def encoders(tmp_path_factory):
 def table(tmp_path_factory):
     """A table of invented dialogues with text, audio and three votes a turn."""
     return write_table(tmp_path_factory.mktemp("table"))
+
+
+@pytest.fixture(autouse=True)
+def quick_learning_curves(request, monkeypatch):
+    """Drawing takes longer than a tiny run's training, so only tests that ask for it draw."""
+    if "draws" not in request.keywords:
+        monkeypatch.setattr("erc.training.run.learning_curve_plot", lambda *arguments: None)

@@ -23,6 +23,10 @@ from huggingface_hub import constants
 
 USER, ORGANISATION = "ana", "lab"
 WRITE_TOKEN, READ_TOKEN = "stand-in-write", "stand-in-read"
+# Fine-grained tokens, by the owner or the repository that they may write to.
+SCOPED_TOKENS = {"stand-in-lab": ORGANISATION, "stand-in-one": "ana/granted"}
+READ_ONLY_ORGANISATION = "press"
+FIRST_COMMIT = "0" * 40
 _REPO = r"([^/]+/[^/]+)"
 
 
@@ -95,6 +99,9 @@ class _Handler(BaseHTTPRequestHandler):
         r"POST /api/validate-yaml": "validate_yaml",
         r"POST /api/repos/create": "create_repo",
         rf"POST /api/models/{_REPO}/branch/(.+)": "create_branch",
+        rf"DELETE /api/models/{_REPO}/branch/(.+)": "delete_branch",
+        rf"GET /api/models/{_REPO}/commits/(.+)": "commits",
+        rf"GET /api/models/{_REPO}/auth-check/write": "auth_check",
         rf"POST /api/models/{_REPO}/preupload/(.+)": "preupload",
         rf"POST /api/models/{_REPO}/commit/(.+)": "commit",
         rf"GET /api/models/{_REPO}(?:/revision/(.+))?": "info",
@@ -121,7 +128,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.command != "HEAD":
             self.wfile.write(content)
 
-    do_GET = do_HEAD = do_POST = answer
+    do_GET = do_HEAD = do_POST = do_DELETE = answer
 
     def log_message(self, *arguments):
         """Keep the tests' output quiet."""
@@ -133,13 +140,33 @@ class _Handler(BaseHTTPRequestHandler):
         raise Refusal(404, "EntryNotFound")
 
     def require_login(self):
-        if self.hub.has_accounts and self.token not in (WRITE_TOKEN, READ_TOKEN):
+        if self.hub.has_accounts and self.token not in (WRITE_TOKEN, READ_TOKEN, *SCOPED_TOKENS):
             raise Refusal(401, "Unauthorized")
 
     def require_write(self, repo_id):
         self.require_login()
         if self.token == READ_TOKEN or repo_id.split("/")[0] not in (USER, ORGANISATION):
             raise Refusal(403, "Forbidden")
+        if SCOPED_TOKENS.get(self.token, repo_id) not in (repo_id, repo_id.split("/")[0]):
+            raise Refusal(403, "Forbidden")
+
+    def auth_check(self, repo_id):
+        self.files(repo_id, "main")
+        self.require_write(repo_id)
+        return {}
+
+    def commits(self, repo_id, revision):
+        ids = [commit_id(self.files(repo_id, revision)), FIRST_COMMIT]
+        return [
+            {"id": id, "authors": [], "date": "2027-01-01T00:00:00.000Z", "title": "", "message": ""}
+            for id in ids
+        ]
+
+    def delete_branch(self, repo_id, branch):
+        if self.hub.fail is True:
+            raise Refusal(400, "Unreachable")
+        del self.hub.repos[repo_id].branches[branch]
+        return {}
 
     def files(self, repo_id, revision):
         if repo_id not in self.hub.repos:
@@ -155,8 +182,19 @@ class _Handler(BaseHTTPRequestHandler):
         if not self.hub.has_accounts:
             raise Refusal(404, "EntryNotFound")
         self.require_login()
-        role = "write" if self.token == WRITE_TOKEN else "read"
-        return {"name": USER, "orgs": [{"name": ORGANISATION}], "auth": {"accessToken": {"role": role}}}
+        token = {"role": "write" if self.token == WRITE_TOKEN else "read"}
+        if scope := SCOPED_TOKENS.get(self.token):
+            grant = {
+                "entity": {"type": "model" if "/" in scope else "org", "name": scope},
+                "permissions": ["repo.write"],
+            }
+            own = {"entity": {"type": "user", "name": USER}, "permissions": ["repo.content.read"]}
+            token = {"role": "fineGrained", "fineGrained": {"scoped": [own, grant]}}
+        orgs = [
+            {"name": ORGANISATION, "roleInOrg": "write"},
+            {"name": READ_ONLY_ORGANISATION, "roleInOrg": "read"},
+        ]
+        return {"name": USER, "orgs": orgs, "auth": {"accessToken": token}}
 
     def validate_yaml(self):
         return {}
@@ -176,7 +214,8 @@ class _Handler(BaseHTTPRequestHandler):
         main, branches = self.files(repo_id, "main"), self.hub.repos[repo_id].branches
         if branch in branches:
             raise Refusal(409, "Exists")
-        branches[branch] = dict(main)
+        from_first = json.loads(self.body or "{}").get("startingPoint") == FIRST_COMMIT
+        branches[branch] = {".gitattributes": main[".gitattributes"]} if from_first else dict(main)
         return {}
 
     def preupload(self, repo_id, revision):

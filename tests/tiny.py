@@ -14,7 +14,7 @@ from erc.cli import main
 from erc.evaluation.tasks import Classes, Task
 from erc.model.pipeline_erc import ErcPipeline
 from erc.model.votes_erc import Panel
-from erc.training.assembly import new_model
+from erc.training.assembly import assembled
 from erc.training.recipes import recipe_settings
 
 WORDS = [
@@ -52,6 +52,7 @@ _TEXT = {
     "pad_token_id": 1,
     "initializer_range": 0.2,
 }
+_MODERN = {**_TEXT, "bos_token_id": 0, "eos_token_id": 2}
 _SPEECH = {**_LAYERS, "conv_dim": [8] * 7, "num_conv_pos_embeddings": 8, "num_conv_pos_embedding_groups": 2}
 _SEQ2SEQ = {
     "d_model": 24,
@@ -74,6 +75,30 @@ TEXT_CONFIGS = {
     "xlm-roberta": transformers.XLMRobertaConfig(**_TEXT),
     "albert": transformers.AlbertConfig(**_TEXT, embedding_size=8),
     "distilbert": transformers.DistilBertConfig(dim=24, n_layers=2, n_heads=2, hidden_dim=32, vocab_size=32),
+    "modernbert": transformers.ModernBertConfig(**_MODERN, local_attention=8, cls_token_id=0, sep_token_id=2),
+    "deberta-v3": transformers.DebertaV2Config(
+        **_TEXT,
+        relative_attention=True,
+        position_buckets=8,
+        position_biased_input=False,
+        pos_att_type=["p2c", "c2p"],
+        share_att_key=True,
+        norm_rel_ebd="layer_norm",
+        type_vocab_size=0,
+    ),
+    "llama": transformers.LlamaConfig(**_MODERN, num_key_value_heads=1),
+    "qwen": transformers.Qwen3Config(
+        **_MODERN,
+        num_key_value_heads=1,
+        head_dim=12,
+        use_sliding_window=True,
+        sliding_window=5,
+        max_window_layers=1,
+    ),
+    "gpt2": transformers.GPT2Config(**_MODERN),
+    "mpnet": transformers.MPNetConfig(**_TEXT),
+    "convbert": transformers.ConvBertConfig(**_TEXT, embedding_size=24),
+    "t5": transformers.T5Config(vocab_size=32, d_model=24, d_kv=12, d_ff=32, num_layers=2, num_heads=2),
     "bart": transformers.BartConfig(**_SEQ2SEQ, max_position_embeddings=64),
 }
 AUDIO_CONFIGS = {
@@ -112,7 +137,8 @@ def write_encoders(folder):
 def tiny_settings(encoders, recipe, text="bert", audio="wav2vec2", **changes):
     modalities = "both" if text and audio else "text" if text else "audio"
     names = {f"{kind}_encoder": encoders[name] for kind, name in (("text", text), ("audio", audio)) if name}
-    return {"modalities": modalities, **names, **SMALL, **changes}
+    small = {"hidden_size": 16} if recipe == "utterance" else SMALL
+    return {"modalities": modalities, **names, **small, **changes}
 
 
 def tiny_pipeline(encoders, recipe, text="bert", audio="wav2vec2", **changes):
@@ -122,9 +148,7 @@ def tiny_pipeline(encoders, recipe, text="bert", audio="wav2vec2", **changes):
         encoders, recipe, text, audio, **{"window": 6, "text_context": 24 * (recipe == "default"), **changes}
     )
     classes = Classes(LABELS, {name: index for index, name in enumerate(LABELS)})
-    model, processor = new_model(
-        recipe_settings(recipe, **options), Task("table", classes, classes, Panel(3))
-    )
+    model, processor = assembled(recipe_settings(recipe, **options), Task(classes, classes, Panel(3)), 99)
     for parameter in model.parameters():
         if not parameter.any():
             parameter.data.normal_(0, 0.1)

@@ -4,6 +4,7 @@ import argparse
 import atexit
 import errno
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from erc.reports.text import printable_lines
 VERBS = {
     "predict": "score your own transcripts and recordings",
     "train": "train a recipe on a corpus or a table, and score it",
-    "evaluate": "score a checkpoint on labelled data, and draw plots",
+    "evaluate": "score checkpoints or saved predictions on labelled data",
     "respond": "generate the next turn with a CoG-BART checkpoint",
     "data": "count or export a corpus",
     "push": "publish a finished run on the Hugging Face Hub",
@@ -25,6 +26,11 @@ VERBS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
+    for stream in (sys.stdout, sys.stderr):  # Windows would use its code page for files and pipes
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(
+                encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace"
+            )
     parser = argparse.ArgumentParser(prog="erc", description="Emotion recognition in conversation.")
     parser.add_argument("--version", action="version", version=f"erc {__version__}")
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="COMMAND")
@@ -39,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return import_module(f"erc.cli.{verb}").main(argv[1:])
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_output()
         return 141
     except KeyboardInterrupt:
         return 130
@@ -51,6 +57,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         else:
             raise
         return 1
+
+
+def discard_output() -> None:
+    """Send what is still written to standard output nowhere, once its reader has gone."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def complain(problem: object) -> None:

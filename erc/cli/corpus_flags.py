@@ -1,19 +1,30 @@
 """The flags that name a corpus, shared by every verb that reads one."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
 from typing import Any
 
 from erc.datasets_scripts.corpus import CORPORA, Corpus, print_notes, read_corpus
+from erc.datasets_scripts.groups import GROUPINGS
+from erc.model.errors_erc import ErcError
 
 
 def add_corpus_flags(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("data")
-    group.add_argument("--corpus", choices=CORPORA, default="table", help="the reader (default: %(default)s)")
-    group.add_argument("--data_dir", required=True, help="the corpus's folder, or a table")
-    group.add_argument("--encoding", default="utf-8", help="of text files (default: %(default)s)")
     group.add_argument(
-        "--split_seed", type=int, default=0, help="draws the splits that a table lacks (default: %(default)s)"
+        "--corpus", choices=CORPORA, default="table", help="a public corpus, or your own table (the default)"
+    )
+    group.add_argument("--data_dir", required=True, help="the corpus's folder, or a table")
+    group.add_argument(
+        "--encoding", default="utf-8", help="the encoding of text files (default: %(default)s)"
+    )
+    group.add_argument(
+        "--split_seed", type=int, help="the seed that draws the splits that a table lacks (default: 0)"
+    )
+    group.add_argument(
+        "--group_by",
+        choices=GROUPINGS,
+        help="what a drawn split keeps on one side "
+        "(default: the speaker if there is audio and the speakers are people, else the dialogue)",
     )
     group.add_argument(
         "--labels", nargs="+", metavar="CLASS", help="a table's classes; any other label is then an error"
@@ -21,11 +32,19 @@ def add_corpus_flags(parser: ArgumentParser) -> None:
 
 
 def corpus_options(args: Namespace) -> dict[str, Any]:
-    return {"encoding": args.encoding, "split_seed": args.split_seed, "classes": args.labels}
+    return {
+        "encoding": args.encoding,
+        "split_seed": args.split_seed or 0,
+        "group_by": args.group_by,
+        "classes": args.labels,
+    }
 
 
-def corpus_from_flags(args: Namespace, sessions: Sequence[int] | None = None) -> Corpus:
-    """Read the corpus that the flags name, and print its notes on standard error."""
-    corpus = read_corpus(args.corpus, args.data_dir, sessions=sessions, **corpus_options(args))
-    print_notes(corpus.notes)
+def corpus_from_flags(args: Namespace, redrawn: bool = False, **options: Any) -> Corpus:
+    """Read the corpus that the flags name, and print its notes. It is `redrawn` if k-fold will divide it."""
+    corpus = read_corpus(args.corpus, args.data_dir, **corpus_options(args) | options)
+    if (args.split_seed or args.group_by) and not (corpus.drawn or redrawn):
+        flag = "--group_by" if args.group_by else "--split_seed"
+        raise ErcError(f"{flag} would have no effect, because the data names its own splits; leave it out")
+    print_notes(note for note in corpus.notes if not (redrawn and "split" in note))
     return corpus

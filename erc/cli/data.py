@@ -6,8 +6,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from erc.cli.corpus_flags import add_corpus_flags, corpus_options
-from erc.datasets_scripts.corpus import print_notes, read_contents
+from erc.cli.corpus_flags import add_corpus_flags, corpus_from_flags
 from erc.datasets_scripts.exports import write_export
 from erc.datasets_scripts.stats import corpus_stats
 from erc.reports.text import encodable, printable
@@ -24,12 +23,11 @@ def main(argv: list[str]) -> int:
         add_corpus_flags(action)
     args = parser.parse_args(argv)
 
-    contents = read_contents(args.corpus, args.data_dir, **corpus_options(args))
-    print_notes(contents.notes)
+    corpus = corpus_from_flags(args)
     if args.action == "export":
-        print(*write_export(contents, args.output_dir), sep="\n")
+        print(*write_export(corpus, args.output_dir), sep="\n")
     else:
-        counts = corpus_stats(contents)
+        counts = corpus_stats(corpus)
         print(json.dumps(counts, indent=2) if args.json else encodable(_table(counts), sys.stdout))
     return 0
 

@@ -14,14 +14,20 @@ def main(argv: list[str]) -> int:
     parser.add_argument(
         "file", help="a conversation in any form that `erc predict` reads; - is standard input"
     )
-    parser.add_argument("--encoding", default="utf-8", help="of text files (default: %(default)s)")
-    parser.add_argument("--max_new_tokens", type=int, default=48, help="default: %(default)s")
-    parser.add_argument("--num_beams", type=int, default=4, help="default: %(default)s")
+    parser.add_argument(
+        "--encoding", default="utf-8", help="the encoding of text files (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--max_new_tokens", type=int, default=48, help="the longest response (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--num_beams", type=int, default=4, help="the width of the beam search (default: %(default)s)"
+    )
     add_model_flags(parser, required=True, help="a checkpoint of the cogbart recipe")
     args = parser.parse_args(argv)
     if min(args.max_new_tokens, args.num_beams) < 1:
         parser.error("--max_new_tokens and --num_beams must be at least 1")
-    dialogues = read_conversations(args.file, encoding=args.encoding)
+    dialogues = read_conversations(args.file, encoding=args.encoding, device=args.device, dtype=args.dtype)
     pipeline = pipeline_from_flags(args, args.model)
     for dialogue in dialogues:
         print(printable(pipeline.respond(dialogue, args.max_new_tokens, args.num_beams)))

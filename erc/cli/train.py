@@ -1,66 +1,146 @@
 """`erc train`."""
 
 import argparse
+import json
 from dataclasses import fields
+from pathlib import Path
 from typing import Any, get_args
 
+import yaml
+
 from erc.cli.corpus_flags import add_corpus_flags, corpus_from_flags
+from erc.files import check_not_an_input
+from erc.inputs.text_files import parse_json, read_text
 from erc.model.errors_erc import ErcError
-from erc.reports.results import results_table
+from erc.reports.results import FORMATS, results_table
 from erc.training.recipes import RECIPES, SETTING_NAMES, Settings
+
+_OWN_SWITCHES = ("push_to_hub", "public")
 
 
 def main(argv: list[str]) -> int:
-    args, rest = _parser().parse_known_args(argv)
-    if args.push_to_hub and not args.hub_model_id:
-        raise ErcError("--push_to_hub needs --hub_model_id, such as your-name/erc-meld")
-    if args.sessions and args.corpus != "iemocap":
-        raise ErcError("--sessions applies to --corpus iemocap")
-    corpus = corpus_from_flags(args, args.sessions)
+    args, rest = _parser().parse_known_args(_with_config(argv))
+    if args.push_to_hub != bool(args.hub_model_id) or (
+        (args.public or args.hub_token) and not args.push_to_hub
+    ):
+        raise ErcError(
+            "--push_to_hub needs --hub_model_id, such as your-name/erc-meld, and the Hub's flags need both"
+        )
+    corpus = corpus_from_flags(
+        args, bool(args.kfold), sessions=args.sessions, **({"group_by": None} if args.kfold else {})
+    )
+    if args.corpus == "table":
+        check_not_an_input(
+            [Path(args.output_dir, name) for name in ("results.json", "run.json")], [args.data_dir]
+        )
 
     from erc import processes
-    from erc.training.publishing import check_access, publish
+    from erc.hub.repositories import check_access
+    from erc.training.publishing import publish
     from erc.training.run import train
 
-    options = {name: value for name, value in vars(args).items() if name in SETTING_NAMES}
-    options |= _training_arguments(rest)
+    options = {
+        name: value
+        for name, value in vars(args).items()
+        if name in (*SETTING_NAMES, "model", "folds", "kfold", "seeds")
+    }
+    options |= _training_arguments(rest) | ({"group_by": args.group_by} if args.kfold else {})
     if args.push_to_hub:
         check_access(args.hub_model_id, args.hub_token)
-    results = train(
-        corpus, args.output_dir, args.recipe, model=args.model, folds=args.folds, seeds=args.seeds, **options
-    )
-    if processes.is_main():
-        print(results_table(results), flush=True)
+    results = train(corpus, args.output_dir, args.recipe, **options)
+    if not processes.is_main():
+        return 0
+    if curves := sorted(Path(args.output_dir).glob("fold-*/learning-curve.png")):
+        processes.say(f"Learning curves: {', '.join(map(str, curves))}")
+    try:
+        print(results_table(results, args.format), flush=True)
+    finally:  # a reader that has gone, such as `head`, does not cancel the upload
         if args.push_to_hub:
             url = publish(args.output_dir, args.hub_model_id, private=not args.public, token=args.hub_token)
             processes.say(f"Published at {url}")
     return 0
 
 
+def _with_config(argv: list[str]) -> list[str]:
+    """The flags of the `--config` file, followed by the command line's own, which override them."""
+    parser = argparse.ArgumentParser(prog="erc train", add_help=False, allow_abbrev=False)
+    parser.add_argument("--config")
+    is_alone = bool(argv) and argv[0].endswith(
+        (".json", ".yaml", ".yml")
+    )  # as Hugging Face's scripts take it
+    args, rest = parser.parse_known_args(["--config", *argv] if is_alone else argv)
+    if args.config is None:
+        return rest
+    text = read_text(args.config)
+    try:
+        values = parse_json(text, args.config) if args.config.endswith(".json") else yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise ErcError(f"{args.config}: not valid YAML: {error}") from error
+    if not isinstance(values, dict):
+        raise ErcError(f"{args.config}: expected flags and their values, such as `recipe: soft`")
+    switches, flags = {setting.name for setting in fields(Settings) if setting.type is bool}, []
+    for key, value in values.items():
+        name = str(key).lstrip("-")
+        if value is False:
+            flags += (
+                [f"--no-{name}"] if name in switches else [] if name in _OWN_SWITCHES else [f"--{name}=false"]
+            )
+        elif isinstance(value, list):
+            flags += [f"--{name}", *map(str, value)]
+        elif value is not None:
+            flags += [
+                f"--{name}"
+                if value is True
+                else f"--{name}={json.dumps(value) if isinstance(value, dict) else value}"
+            ]
+    return [*flags, *rest]
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="erc train",
         description="Train a recipe, score each fold and save it. Repeating the command resumes it.",
-        epilog="Any flag of transformers' TrainingArguments, such as --num_train_epochs, works too.",
+        epilog="The flags of transformers' TrainingArguments, such as --num_train_epochs, work too. "
+        "One that would have no effect is refused.",
         allow_abbrev=False,
     )
     add_corpus_flags(parser)
-    parser.add_argument("--output_dir", required=True, help="gets fold-N/ and results.json")
-    parser.add_argument("--recipe", choices=RECIPES, default="default")
-    parser.add_argument("--model", help="start from this checkpoint, or from `starter`")
-    parser.add_argument("--folds", type=int, nargs="+", help="IEMOCAP sessions to test on (default: all)")
     parser.add_argument(
-        "--sessions", type=int, nargs="+", help="IEMOCAP sessions to use (default: those present)"
+        "--config", metavar="FILE", help="a YAML or JSON file of flags, which the command line overrides"
     )
     parser.add_argument(
-        "--seeds", "--seed", type=_seed, nargs="+", default=[0], help="train each fold with each"
+        "--output_dir", required=True, help="gets a checkpoint for each fold, and results.json"
+    )
+    parser.add_argument(
+        "--recipe", choices=RECIPES, default="default", help="a named set of the settings below"
+    )
+    parser.add_argument("--model", help="start from this checkpoint, or from `starter`")
+    parser.add_argument(
+        "--kfold", type=int, metavar="K", help="pool all splits and cross-validate in K folds"
+    )
+    parser.add_argument(
+        "--folds", type=int, nargs="+", help="the folds to train; IEMOCAP's are its sessions (default: all)"
+    )
+    parser.add_argument(
+        "--sessions", type=int, nargs="+", help="the IEMOCAP sessions to use (default: those present)"
+    )
+    parser.add_argument(
+        "--seeds",
+        "--seed",
+        type=_seed,
+        nargs="+",
+        default=[0],
+        help="train each fold with each of these seeds",
+    )
+    parser.add_argument(
+        "--format", choices=FORMATS, default="table", help="how to print the scores (default: table)"
     )
     hub = parser.add_argument_group("publishing")
     hub.add_argument("--push_to_hub", action="store_true", help="publish each fold as a branch")
-    hub.add_argument("--hub_model_id")
-    hub.add_argument("--hub_token", help="default: the one from `hf auth login`")
-    hub.add_argument("--public", action="store_true", help="a new repository is private without this")
-    group = parser.add_argument_group("settings (each recipe's values: docs/training.md)")
+    hub.add_argument("--hub_model_id", help="the repository, such as your-name/erc-meld")
+    hub.add_argument("--hub_token", help="a token that may write (default: the one from `hf auth login`)")
+    hub.add_argument("--public", action="store_true", help="make a new repository public (default: private)")
+    group = parser.add_argument_group("settings (docs/training.md lists each recipe's values)")
     for setting in fields(Settings):
         kind = (get_args(setting.type) or [setting.type])[0]
         how: dict[str, Any] = {"type": kind, "choices": setting.metadata["choices"]}
@@ -89,9 +169,4 @@ def _training_arguments(flags: list[str]) -> dict[str, Any]:
     )
     for action in parser._actions:
         action.default = argparse.SUPPRESS
-    given = vars(parser.parse_args(flags))
-    if unsupported := [name for name in given if name.startswith("hub_") or name == "resume_from_checkpoint"]:
-        raise ErcError(
-            f"--{unsupported[0]} is not used: a run resumes by itself, and is private unless --public"
-        )
-    return given
+    return vars(parser.parse_args(flags))

@@ -11,9 +11,9 @@ import datasets
 import pyarrow
 from datasets import Dataset, Features, List, Value
 
-from erc.datasets_scripts.schema import Dialogue
 from erc.files import atomic
 from erc.model.errors_erc import ErcError
+from erc.model.turns_erc import Dialogue
 
 FEATURES = Features(
     dialogue_id=Value("string"),
@@ -44,7 +44,7 @@ def to_table(dialogues: list[Dialogue]) -> pyarrow.Table:
     return pyarrow.Table.from_pylist(dialogues, schema=FEATURES.arrow_schema)
 
 
-def to_dataset(split: str, dialogues: list[Dialogue]) -> Dataset:
+def to_dataset(split: str, dialogues: list[Dialogue], description: str) -> Dataset:
     table = to_table(dialogues)
     sink = pyarrow.BufferOutputStream()
     with pyarrow.ipc.new_stream(sink, table.schema) as writer:
@@ -52,7 +52,8 @@ def to_dataset(split: str, dialogues: list[Dialogue]) -> Dataset:
     data = sink.getvalue().to_pybytes()
     path = cache_folder() / f"{hashlib.sha256(data).hexdigest()[:32]}.arrow"
     store(path, data)
-    return Dataset.from_file(str(path), split=datasets.NamedSplit(split))
+    info = datasets.DatasetInfo(description=description, features=FEATURES)
+    return Dataset.from_file(str(path), info, split=datasets.NamedSplit(split))
 
 
 def store(path: Path, data: bytes) -> None:

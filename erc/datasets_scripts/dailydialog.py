@@ -5,33 +5,29 @@ import zipfile
 from collections import Counter
 from pathlib import Path, PurePosixPath
 
-from erc.datasets_scripts.schema import (
-    Contents,
-    Dialogue,
-    Request,
-    counted,
-    new_dialogue,
-    new_turn,
-    single_label,
-)
+from erc.datasets_scripts.corpus import Corpus
+from erc.datasets_scripts.schema import Conventions, Request, counted, new_dialogue, single_label
+from erc.datasets_scripts.split_files import SPLITS, find_split_files
 from erc.inputs.cells import parse_string
-from erc.inputs.text_files import SPLITS, decode, find_split_files, open_zip, read_text, reading
+from erc.inputs.text_files import decode, open_zip, read_text, reading
 from erc.model.errors_erc import ErcError, located
+from erc.model.turns_erc import Dialogue, new_turn
 
 CLASSES = ("neutral", "anger", "disgust", "fear", "happiness", "sadness", "surprise")  # Numbered 0 to 6.
 _NUMBERED = {str(number): name for number, name in enumerate(CLASSES)}
 # (split, line, turns, labels): the index of a turn that a stray separator cut off from the one before it.
 _STRAY_SEPARATORS = {("train", 7852, 12, 11): 5}
+CONVENTIONS = Conventions(left_out_of_f1="neutral")
 
 
-def read(request: Request) -> Contents:
+def read(request: Request) -> Corpus:
     flaws: Counter[str] = Counter()
     splits = {split: _dialogues(split, *files, flaws) for split, files in _find(request).items()}
     train = {_words(dialogue) for dialogue in splits.get("train", ())}
     for split in sorted(splits.keys() - {"train"}):
         repeats = sum(_words(dialogue) in train for dialogue in splits[split])
         flaws[f"Dialogues of the {split} split that also occur in train, kept as published"] = repeats
-    return Contents(
+    return Corpus(
         "dailydialog",
         splits,
         CLASSES,

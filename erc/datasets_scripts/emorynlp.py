@@ -6,28 +6,24 @@ Two forms are read: the published episodes and scenes, and the lists of dialogue
 from pathlib import Path
 from typing import Any
 
-from erc.datasets_scripts.schema import (
-    Contents,
-    Dialogue,
-    Request,
-    counted,
-    new_dialogue,
-    single_label,
-    turns_of,
-)
+from erc.datasets_scripts.corpus import Corpus
+from erc.datasets_scripts.schema import Conventions, Request, all_turns, counted, new_dialogue, single_label
+from erc.datasets_scripts.split_files import find_split_files
 from erc.inputs.rows import group_document
-from erc.inputs.text_files import find_split_files, parse_json, read_text
+from erc.inputs.text_files import parse_json, read_text
 from erc.model.errors_erc import ErcError, located
+from erc.model.turns_erc import Dialogue
 
 CLASSES = ("neutral", "joyful", "peaceful", "powerful", "scared", "mad", "sad")
+CONVENTIONS = Conventions(material="Friends")
 
 
-def read(request: Request) -> Contents:
+def read(request: Request) -> Corpus:
     expected = "EmoryNLP files such as emotion-detection-trn.json or train_data.json"
     files = find_split_files(request.path, r".*\.json", expected)
     splits = {split: _dialogues(split, path, request.encoding) for split, path in files.items()}
-    unlabelled = sum(not turn["labels"] for turn in turns_of(*splits.values()))
-    return Contents(
+    unlabelled = sum(not turn["labels"] for turn in all_turns(*splits.values()))
+    return Corpus(
         "emorynlp",
         splits,
         CLASSES,
@@ -40,7 +36,7 @@ def read(request: Request) -> Contents:
 def _dialogues(split: str, path: Path, encoding: str) -> list[Dialogue]:
     document = parse_json(read_text(path, encoding), path)
     scenes = group_document(_scenes(document, path), path, path.parent)
-    for turn in turns_of(scenes):
+    for turn in all_turns(scenes):
         with located(f"{path}, row {turn['row']}"):
             turn.update(single_label(";".join(turn["labels"]), CLASSES))
     return [new_dialogue(f"{split}-{number}", path, scene["turns"]) for number, scene in enumerate(scenes)]

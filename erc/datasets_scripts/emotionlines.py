@@ -5,37 +5,32 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from erc.datasets_scripts.schema import (
-    Contents,
-    Dialogue,
-    Request,
-    Turn,
-    counted,
-    new_dialogue,
-    new_turn,
-    turns_of,
-)
+from erc.datasets_scripts.corpus import Corpus
+from erc.datasets_scripts.schema import Conventions, Request, all_turns, counted, new_dialogue
+from erc.datasets_scripts.split_files import find_split_files
 from erc.inputs.cells import parse_speaker, parse_string, repair_punctuation
-from erc.inputs.text_files import find_split_files, parse_json, read_text
+from erc.inputs.text_files import parse_json, read_text
 from erc.model.errors_erc import ErcError, located
+from erc.model.turns_erc import Dialogue, Turn, new_turn
 from erc.model.votes_erc import Panel
 
 CLASSES = ("neutral", "joy", "sadness", "fear", "anger", "surprise", "disgust")  # In `annotation`'s order.
 PANEL = Panel(5, 3)
+CONVENTIONS = Conventions(material="Friends")
 
 
-def read(request: Request) -> Contents:
+def read(request: Request) -> Corpus:
     files = find_split_files(request.path, r".*\.json", "EmotionLines files such as friends.train.json")
     splits = {split: _dialogues(split, path, request.encoding) for split, path in files.items()}
     contradicted = empty = 0
-    for turn in turns_of(*splits.values()):
-        contradicted += turn.pop("stated") not in ("", turn["majority"] or "non-neutral")
+    for turn in all_turns(*splits.values()):
+        contradicted += turn.pop("label") not in ("", turn["majority"] or "non-neutral")
         empty += not turn["text"]
     flaws = {
         "Turns whose stated emotion contradicts their votes, where the votes are used": contradicted,
         "Turns with empty text, kept": empty,
     }
-    return Contents(
+    return Corpus(
         "emotionlines",
         splits,
         CLASSES,
@@ -73,5 +68,5 @@ def _turn(record: Any, path: Path, row: int) -> Turn:
             text=parse_string(repair_punctuation(record["utterance"])),
             labels=votes,
             majority=PANEL.majority(votes),
-            stated=parse_string(record.get("emotion")),
+            label=parse_string(record.get("emotion")),
         )

@@ -5,11 +5,13 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from erc.datasets_scripts.corpus import Corpus
 from erc.datasets_scripts.iemocap import select_sessions
-from erc.datasets_scripts.schema import Contents, Request, known_label, turns_of
+from erc.datasets_scripts.schema import Request, all_turns, known_label
+from erc.datasets_scripts.split_files import in_split_order
 from erc.files import atomic
 from erc.inputs.parquet import open_parquet, parquet_records
-from erc.inputs.text_files import in_split_order, parse_json
+from erc.inputs.text_files import parse_json
 from erc.model.errors_erc import ErcError, located
 from erc.model.votes_erc import Panel
 
@@ -20,17 +22,17 @@ configs:
 - config_name: default
   data_files:
 {files}---
-# {contents.name}
+# {corpus.name}
 
 One row per dialogue, with every vote. Written by `erc data export`, format {version}.
 
 - Classes: {classes}
-- Credit: {contents.credit}
-- Licence: {contents.licence}
+- Credit: {corpus.credit}
+- Licence: {corpus.licence}
 """
 
 
-def write_export(contents: Contents, folder: Path) -> list[Path]:
+def write_export(corpus: Corpus, folder: Path) -> list[Path]:
     """Write the splits and a dataset card to `folder`, which is new, empty or holds an earlier export."""
     import pyarrow.parquet
 
@@ -42,20 +44,18 @@ def write_export(contents: Contents, folder: Path) -> list[Path]:
         raise ErcError(f"{folder} holds files that are not an export; choose a new or empty --output_dir")
     about = {
         "format_version": FORMAT_VERSION,
-        "name": contents.name,
-        "classes": contents.classes,
-        "panel": contents.panel and asdict(contents.panel),
-        "credit": contents.credit,
-        "licence": contents.licence,
+        "name": corpus.name,
+        "classes": corpus.classes,
+        "panel": corpus.panel and asdict(corpus.panel),
+        "credit": corpus.credit,
+        "licence": corpus.licence,
     }
-    paths = {split: folder / f"{split}.parquet" for split in contents.splits}
+    paths = {split: folder / f"{split}.parquet" for split in corpus.dialogues}
     files = "".join(f"  - split: {split}\n    path: {path.name}\n" for split, path in paths.items())
-    card = _CARD.format(
-        files=files, contents=contents, version=FORMAT_VERSION, classes=", ".join(contents.classes)
-    )
+    card = _CARD.format(files=files, corpus=corpus, version=FORMAT_VERSION, classes=", ".join(corpus.classes))
     try:
         for split, path in paths.items():
-            table = to_table(contents.splits[split])
+            table = to_table(corpus.dialogues[split])
             metadata = {**table.schema.metadata, _KEY: json.dumps({**about, "split": split})}
             with atomic(path) as temporary:
                 pyarrow.parquet.write_table(table.replace_schema_metadata(metadata), temporary)
@@ -72,7 +72,7 @@ def is_export(path: Path) -> bool:
     return path.suffix == ".parquet" and _about(path) is not None
 
 
-def read_export(paths: list[Path], request: Request) -> Contents:
+def read_export(paths: list[Path], request: Request) -> Corpus:
     """The corpus that was exported, with its name, splits, classes and panel."""
     abouts = [_about(path) or {} for path in paths]
     files = {about.pop("split"): path for about, path in zip(abouts, paths, strict=True)}
@@ -81,7 +81,7 @@ def read_export(paths: list[Path], request: Request) -> Contents:
         raise ErcError(f"{request.path}: holds files of different exports; give each export its own folder")
     if request.sessions is not None:
         files = select_sessions(files, request)
-    contents = Contents(
+    corpus = Corpus(
         about["name"],
         {split: list(parquet_records(files[split])) for split in in_split_order(files)},
         tuple(about["classes"]),
@@ -90,11 +90,11 @@ def read_export(paths: list[Path], request: Request) -> Contents:
         about["panel"] and Panel(**about["panel"]),
     )
     if not request.classes:
-        return contents
+        return corpus
     with located(str(request.path)):
-        for label in {label for turn in turns_of(*contents.splits.values()) for label in turn["labels"]}:
+        for label in {label for turn in all_turns(*corpus.dialogues.values()) for label in turn["labels"]}:
             known_label(label, request.classes)
-    return replace(contents, classes=tuple(request.classes))
+    return replace(corpus, classes=tuple(request.classes))
 
 
 def _about(path: Path) -> dict[str, Any] | None:

@@ -5,10 +5,12 @@ from collections import Counter
 from itertools import chain
 from pathlib import Path
 
-from erc.datasets_scripts.schema import Contents, Dialogue, Request, Turn, counted, new_dialogue, new_turn
+from erc.datasets_scripts.corpus import Corpus
+from erc.datasets_scripts.schema import Conventions, Request, counted, new_dialogue
 from erc.inputs.cells import parse_string
 from erc.inputs.text_files import is_litter, levels, read_text
 from erc.model.errors_erc import ErcError, located
+from erc.model.turns_erc import Dialogue, Turn, new_turn
 from erc.model.votes_erc import Panel
 
 # Each class, its name on raters' lines and its code in a turn's header.
@@ -26,6 +28,15 @@ _SPELLINGS = (
 )
 CLASSES = tuple(name for name, _, _ in _SPELLINGS)
 PANEL = Panel(3)
+_FOUR = ("neutral", "happy", "sad", "angry")
+CONVENTIONS = Conventions(
+    tasks={4: _FOUR, 5: (*_FOUR, "others"), 6: ("neutral", "happy", "excited", "sad", "angry", "frustrated")},
+    default_tasks={"default": 5, "utterance": 4, "cogbart": 6},
+    default_folds={6: [5]},
+    four_way=_FOUR,
+    has_sessions=True,
+    person=lambda dialogue, turn: f"{dialogue['dialogue_id'][:5]}{turn['speaker']}",  # such as Ses01F
+)
 _VOTES = {vote: name for name, vote, _ in _SPELLINGS}
 _CODES = {name: code for name, _, code in _SPELLINGS}
 
@@ -34,7 +45,7 @@ _RATING = re.compile(r"C-([EFM])\d+:([^(]*)")
 _SPOKEN = re.compile(r"(Ses\w+) *\[[^\]]*\]:(.*)")
 
 
-def read(request: Request) -> Contents:
+def read(request: Request) -> Corpus:
     flaws: Counter[str] = Counter()
     splits = {}
     for name, session in select_sessions(_find_sessions(request.path), request).items():
@@ -43,7 +54,7 @@ def read(request: Request) -> Contents:
         if not files:
             raise ErcError(f"{folder}: holds no label files such as Ses01F_impro01.txt")
         splits[name] = [_dialogue(session, path, request.encoding, flaws) for path in files]
-    return Contents(
+    return Corpus(
         "iemocap",
         splits,
         CLASSES,
@@ -82,7 +93,7 @@ def _dialogue(session: Path, labels: Path, encoding: str, flaws: Counter[str]) -
     """The rated turns, in the order of the transcript."""
     rated = _rated_turns(labels, encoding, flaws)
     transcript = session / "dialog" / "transcriptions" / labels.name
-    turns = {}
+    turns: dict[str, Turn] = {}
     for row, line in enumerate(read_text(transcript, encoding).split("\n"), 1):
         if (spoken := _SPOKEN.match(line.strip())) and spoken[1] in rated:
             with located(f"{transcript}, row {row}"):
@@ -118,7 +129,7 @@ def _rated_turns(path: Path, encoding: str, flaws: Counter[str]) -> dict[str, Tu
         raise ErcError(f"{path}: holds no rated turns")
     for name, turn in turns.items():
         turn["majority"] = PANEL.majority(turn["labels"])
-        if _CODES.get(turn["majority"], "xxx") != stated[name]:
+        if _CODES.get(turn["majority"] or "", "xxx") != stated[name]:
             flaws["Turns whose header contradicts their votes, where the votes are used"] += 1
     return turns
 
@@ -135,4 +146,4 @@ def _attach_audio(session: Path, dialogue: str, turns: dict[str, Turn]) -> None:
         if not clip.is_file() and whole.is_file():
             turn["audio"] = str(whole)
         elif clips.is_dir():
-            turn.update(audio=str(clip), start=None, end=None)
+            turn.update({"audio": str(clip), "start": None, "end": None})

@@ -3,19 +3,23 @@
 from collections import defaultdict
 from pathlib import Path
 
+from erc.datasets_scripts.corpus import Corpus
 from erc.datasets_scripts.meld_clips import attach_clips
-from erc.datasets_scripts.schema import Contents, Request, Turn, counted, new_dialogue, new_turn, single_label
+from erc.datasets_scripts.schema import Conventions, Request, counted, new_dialogue, single_label
+from erc.datasets_scripts.split_files import find_split_files
 from erc.inputs.cells import parse_speaker, parse_string, repair_punctuation
 from erc.inputs.columns import plain_name
 from erc.inputs.grids import csv_grid, grid_records
-from erc.inputs.text_files import find_split_files, read_text
+from erc.inputs.text_files import read_text
 from erc.model.errors_erc import ErcError, located
+from erc.model.turns_erc import Turn, new_turn
 
 CLASSES = ("neutral", "joy", "sadness", "fear", "anger", "surprise", "disgust")
 _COLUMNS = ("Dialogue_ID", "Utterance_ID", "Speaker", "Utterance", "Emotion")
+CONVENTIONS = Conventions(material="Friends")
 
 
-def read(request: Request) -> Contents:
+def read(request: Request) -> Corpus:
     files = find_split_files(request.path, r".*sent_emo\.csv", "MELD files such as train_sent_emo.csv")
     splits, by_clip, repaired = {}, {}, 0
     for split, path in files.items():
@@ -32,7 +36,7 @@ def read(request: Request) -> Contents:
         by_clip[split] = {
             f"dia{dialogue}_utt{utterance}": turn for (dialogue, utterance), turn in turns.items()
         }
-    return Contents(
+    return Corpus(
         "meld",
         splits,
         CLASSES,

@@ -8,9 +8,10 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from erc.datasets_scripts.schema import Turn
-from erc.inputs.text_files import levels, split_in_name
+from erc.datasets_scripts.split_files import split_in_name
+from erc.inputs.text_files import levels
 from erc.model.errors_erc import ErcError
+from erc.model.turns_erc import Turn
 
 # The longest real turn lasts about 45 s. Two clips of the test split hold minutes of their episode.
 MAX_CLIP_SECONDS = 60

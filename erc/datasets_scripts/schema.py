@@ -1,15 +1,11 @@
-"""The records that every reader produces, as plain Python."""
+"""What every reader is given, and the pieces that it builds its corpus from."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from erc.model.errors_erc import ErcError
-from erc.model.votes_erc import Panel
-
-Turn = dict[str, Any]
-Dialogue = dict[str, Any]
+from erc.model.turns_erc import Dialogue, Turn
 
 
 @dataclass(frozen=True)
@@ -19,27 +15,24 @@ class Request:
     path: Path
     sessions: Sequence[int] | None = None
     encoding: str = "utf-8"
-    split_seed: int = 0
+    split_seed: int | None = 0
+    group_by: str | None = None
     classes: Sequence[str] | None = None
 
 
 @dataclass(frozen=True)
-class Contents:
-    """What a reader found. `notes` count the flaws that it handled."""
+class Conventions:
+    """How the literature trains and scores on a corpus, where that differs from the usual."""
 
-    name: str
-    splits: dict[str, list[Dialogue]]
-    classes: tuple[str, ...]
-    credit: str
-    licence: str
-    panel: Panel | None = None
-    notes: tuple[str, ...] = ()
-
-
-def new_turn(row: int, **fields: Any) -> Turn:
-    """A turn from line or row `row` of its file. Fields that are not given are empty."""
-    empty = dict.fromkeys(("speaker", "text", "audio", "channel", "start", "end"))
-    return {**empty, "labels": [], "self_labels": [], "majority": None, "row": row, **fields}
+    tasks: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # sets of labels, by their number
+    default_tasks: Mapping[str, int] = field(default_factory=dict)  # by recipe; "default" serves the others
+    default_folds: Mapping[int, list[int]] = field(default_factory=dict)  # by task, if it does not run all
+    four_way: tuple[str, ...] = ()  # the classes of the 4-way accuracies
+    left_out_of_f1: str | None = None  # the headline score is then micro-F1 without this class
+    modalities: tuple[str, ...] = ()  # what to train on, if not all that the corpus holds
+    has_sessions: bool = False  # the splits are sessions, and each is the test data of one fold
+    material: str | None = None  # a source whose lines other corpora have too
+    person: Callable[[Dialogue, Turn], str] = field(default=lambda _, turn: str(turn["speaker"]))
 
 
 def new_dialogue(
@@ -48,7 +41,7 @@ def new_dialogue(
     return {"dialogue_id": dialogue_id, "source": str(source), "subset": subset, "turns": turns}
 
 
-def turns_of(*splits: Iterable[Dialogue]) -> Iterator[Turn]:
+def all_turns(*splits: Iterable[Dialogue]) -> Iterator[Turn]:
     return (turn for split in splits for dialogue in split for turn in dialogue["turns"])
 
 
@@ -59,7 +52,7 @@ def known_label(label: str, classes: Sequence[str]) -> str:
     return label.lower()
 
 
-def single_label(label: str, classes: Sequence[str]) -> dict[str, Any]:
+def single_label(label: str, classes: Sequence[str]) -> Turn:
     """The label fields of a turn in a corpus with one label a turn, or none where `label` is empty."""
     if not label:
         return {}

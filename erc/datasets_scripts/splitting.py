@@ -1,13 +1,16 @@
 """Dividing a user's dialogues into train, validation and test."""
 
-import hashlib
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-from erc.datasets_scripts.schema import Dialogue, new_dialogue
-from erc.inputs.text_files import SPLITS
+from erc.datasets_scripts.corpus import Corpus
+from erc.datasets_scripts.groups import grouped, held_out
+from erc.datasets_scripts.schema import new_dialogue
+from erc.datasets_scripts.split_files import SPLITS
 from erc.model.errors_erc import ErcError
+from erc.model.turns_erc import Dialogue
 
 HELD_OUT_SHARE = 0.1
 PART_TURNS = 50
@@ -15,8 +18,9 @@ PART_TURNS = 50
 TURN_TAKING_SHARE = 0.2
 
 
-def split_dialogues(dialogues: list[Dialogue], seed: int) -> tuple[dict[str, list[Dialogue]], list[str]]:
-    """The splits, and notes on what had to be decided. Splits that the table names are kept."""
+def split_dialogues(table: Corpus, seed: int | None, group_by: str | None) -> Corpus:
+    """`table`, whose dialogues are in one list, with its splits. Those that it names itself are kept."""
+    dialogues = table.split("all")
     named = {dialogue["split"] for dialogue in dialogues}
     for dialogue in dialogues:
         if named != {None} and dialogue["split"] not in SPLITS:
@@ -26,21 +30,33 @@ def split_dialogues(dialogues: list[Dialogue], seed: int) -> tuple[dict[str, lis
                 "write train, validation or test"
             )
     wanted = ["test", "validation"] if None in named else [] if "validation" in named else ["validation"]
-    dialogues, notes = _give_ids(dialogues, divide_train=bool(wanted))
+    dialogues, notes = _give_ids(dialogues, divide_train=bool(wanted) and seed is not None)
     pool = [
         one for one in dialogues if one["split"] in (None, "train") and any(t["labels"] for t in one["turns"])
     ]
-    # Ordering by a hash keeps the draw independent of the rows' order and of Python's version.
-    pool.sort(key=lambda one: hashlib.sha256(f"{seed}/{one['dialogue_id']}".encode()).digest())
-    size = max(1, round(HELD_OUT_SHARE * len(pool)))
-    for split in wanted[-(len(pool) - 1) :] if len(pool) > 1 else ():
-        for _ in range(size):
-            pool.pop()["split"] = split
-        notes.append(f"Dialogues drawn for the {split} split with --split_seed {seed}: {size:,}")
+    if wanted and seed is not None:
+        groups, group_by, reasons = grouped(pool, table.conventions, group_by, len(wanted) + 1, seed)
+        notes += reasons
+        drawn = wanted[-(len(groups) - 1) :] if len(groups) > 1 else []
+        for index, split in enumerate(drawn):
+            taken = held_out(groups, max(1, round(HELD_OUT_SHARE * len(pool))), spare=len(drawn) - index)
+            for one in taken:
+                one["split"] = split
+            how = ", each speaker on one side" if group_by == "speaker" else ""
+            notes.append(
+                f"Dialogues drawn for the {split} split with --split_seed {seed}{how}: {len(taken):,}"
+            )
     splits: dict[str, list[Dialogue]] = {split: [] for split in SPLITS}
     for one in dialogues:
         splits[one["split"] or "train"].append(new_dialogue(one["dialogue_id"], one["source"], one["turns"]))
-    return {split: rows for split, rows in splits.items() if rows}, notes
+    return replace(
+        table,
+        dialogues={split: rows for split, rows in splits.items() if rows},
+        notes=(*notes, *table.notes),
+        drawn=tuple(wanted),
+        split_seed=seed,
+        group_by=group_by,
+    )
 
 
 def _give_ids(dialogues: list[Dialogue], divide_train: bool) -> tuple[list[Dialogue], list[str]]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from erc.model.errors_erc import ErcError
 
-METRICS = ("accuracy", "aupr", "ece", "f1", "kl")
+METRICS = ("accuracy", "aupr", "ece", "ece_votes", "f1", "kl")
 
 
 def metric_path(name: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from erc.evaluate_metrics.classification import accuracy, f1
-from erc.evaluate_metrics.uncertainty import aupr, ece, kl
+from erc.evaluate_metrics.uncertainty import aupr, ece, ece_votes, kl
 
 
 def score(
@@ -25,7 +25,7 @@ def score(
 
     Args:
         references: each turn's majority class index, or -1 to leave it out of accuracy, F1 and ECE.
-        votes: [turns, classes] counts, for `kl`.
+        votes: [turns, classes] counts, for `kl` and, with `has_majority`, `ece_votes`.
         has_majority: whether each turn's annotators agreed, for AUPR.
         agreement: the predicted probability that they did, for `aupr_agreement`.
         four_way: the indices of the four classes of `wa_4` and `ua_4`.
@@ -37,5 +37,5 @@ def score(
     if has_majority is not None:
         scores |= aupr(probabilities, has_majority, agreement)
     if votes is not None:
-        scores |= kl(probabilities, votes)
+        scores |= kl(probabilities, votes) | ({} if has_majority is None else ece_votes(probabilities, votes))
     return scores | ece(probabilities, references) | f1(probabilities, references, classes, ignore)

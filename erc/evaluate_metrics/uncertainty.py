@@ -73,7 +73,19 @@ def ece(probabilities: ArrayLike, references: ArrayLike, bins: int = ECE_BINS) -
     array, indices = labelled(probabilities, references)
     if not len(indices):
         return {}
-    top = array.max(axis=1)
-    bin_of_turn = np.searchsorted(np.arange(1, bins) / bins, top)
-    gaps = np.bincount(bin_of_turn, weights=top - (array.argmax(axis=1) == indices))
-    return {"ece": float(abs(gaps).sum() / len(top))}
+    return {"ece": _calibration_error(array, array.argmax(axis=1) == indices, bins)}
+
+
+def ece_votes(probabilities: ArrayLike, votes: ArrayLike, bins: int = ECE_BINS) -> dict[str, float]:
+    """`ece` for a model of the votes: the top probability is held against that class's share of them."""
+    array = distributions(probabilities)
+    counts = finite("votes", votes, array.shape)
+    array, counts = array[counts.any(axis=1)], counts[counts.any(axis=1)]
+    shares = counts[np.arange(len(array)), array.argmax(axis=1)] / counts.sum(axis=1)
+    return {"ece_votes": _calibration_error(array, shares, bins)} if len(array) else {}
+
+
+def _calibration_error(probabilities: Floats, outcomes: Floats, bins: int) -> float:
+    top = probabilities.max(axis=1)
+    gaps = np.bincount(np.searchsorted(np.arange(1, bins) / bins, top), weights=top - outcomes)
+    return float(abs(gaps).sum() / len(top))

@@ -1,106 +1,121 @@
-"""A model's outputs on whole dialogues, and their scores."""
+"""Predicted distributions beside the annotators' votes, and their scores."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from erc import processes
+from erc.datasets_scripts.schema import all_turns
 from erc.evaluate_metrics.scores import score
-from erc.evaluation.dialogues import Dialogues
+from erc.evaluation.intervals import Draws, bootstrap, intervals_of
+from erc.evaluation.tasks import Task
 from erc.files import atomic
-from erc.model.batching_erc import ahead, batches
-from erc.model.kernels_erc import prepared
-from erc.model.modeling_erc import ErcModel
-from erc.model.pipeline_erc import describe
-from erc.training.examples import Collator
+from erc.model.turns_erc import Dialogue, Turn
 
-_KEPT_FIELDS = ("speaker", "text", "labels", "majority")
+_KEPT_FIELDS = ("speaker", "text", "labels", "majority", "audio")
+_OF_DISTRIBUTIONS = ("aupr", "kl", "ece")
 
 
 @dataclass
-class Outputs:
-    """A row for each turn of the dialogues with these `numbers`."""
+class Predictions:
+    """A row for each turn of the `dialogues`, over the labels that the `task` reports."""
 
-    model: ErcModel
-    dialogues: Dialogues
-    numbers: Sequence[int]
-    logits: Tensor
-    states: Tensor
+    dialogues: Sequence[Dialogue]
+    task: Task
+    probabilities: np.ndarray
+    agreement: np.ndarray | None = None
+    modalities: Sequence[str] = ()
+    states: np.ndarray | None = None
+    are_labels: bool = False  # each row is only a label, so scores of distributions do not apply
 
     def __post_init__(self) -> None:
-        self.turns = [
-            {"dialogue_id": dialogue["dialogue_id"], "turn": index, "subset": dialogue["subset"]}
-            | {name: turn[name] for name in (*_KEPT_FIELDS, "audio")}
-            for _, dialogue in self.dialogues.numbered(self.numbers)
-            for index, turn in enumerate(dialogue["turns"], 1)
-        ]
+        self.turns: list[Turn] = list(all_turns(self.dialogues))
+        self.references = self.task.reported.majorities(self.turns)
+        self.votes = self.task.reported.votes(self.turns)
+        self.has_majority = np.array([turn["majority"] is not None for turn in self.turns])
+        # Turns that nobody labelled were context, and count for nothing.
+        self.scored = np.flatnonzero([bool(turn["labels"]) for turn in self.turns])
 
-    def calibrated(self) -> tuple[Tensor, Tensor | None]:
-        probabilities, agreement = self.model.calibration(self.logits.to(self.model.device))
-        return probabilities.cpu(), None if agreement is None else agreement.cpu()
-
-    def scores(self, subset: str | None = None) -> dict[str, Any]:
-        """Turns that nobody labelled were context, and count for nothing here."""
-        task = self.dialogues.task
-        kept = np.array([bool(turn["labels"]) and subset in (None, turn["subset"]) for turn in self.turns])
-        turns = [turn for turn, keep in zip(self.turns, kept, strict=True) if keep]
-        if not turns:
-            return {}
-        probabilities, agreement = self.calibrated()
-        return score(
-            probabilities.numpy()[kept],
-            task.reported.majorities(turns),
+    def scores(self, rows: np.ndarray | None = None) -> dict[str, Any]:
+        """Every score that applies to these rows, or to all scored ones."""
+        task, rows = self.task, self.scored if rows is None else rows
+        scores = score(
+            self.probabilities[rows],
+            self.references[rows],
             task.reported.names,
-            votes=task.reported.votes(turns),
-            has_majority=[turn["majority"] is not None for turn in turns] if task.panel else None,
-            agreement=agreement.numpy()[kept] if task.panel and agreement is not None else None,
+            votes=self.votes[rows],
+            has_majority=self.has_majority[rows] if task.panel else None,
+            agreement=self.agreement[rows] if task.panel and self.agreement is not None else None,
             four_way=task.four_way,
             ignore=task.ignored,
         )
+        return {k: v for k, v in scores.items() if not (self.are_labels and k.startswith(_OF_DISTRIBUTIONS))}
 
-    def all_scores(self) -> dict[str, Any]:
-        """`scores`, with those of IEMOCAP's improvised and scripted dialogues under "subsets"."""
-        subsets = {
-            name: self.scores(name) for name in sorted({turn["subset"] for turn in self.turns} - {None})
-        }
-        return self.scores() | ({"subsets": subsets} if subsets else {})
+    def report(self) -> dict[str, Any]:
+        """`scores` with their numbers of turns and their intervals, and the same for each subset."""
+        subsets = {name: self._report(rows, self.draws[name]) for name, rows in self._subsets.items() if name}
+        return self._report(self.scored, self.draws[""]) | ({"subsets": subsets} if subsets else {})
 
-    def predictions(self) -> list[dict[str, Any]]:
-        described = describe(self.turns, *self.calibrated(), self.model.config)
-        return [
-            {key: value for key, value in turn.items() if key not in ("audio", "subset")}
-            for turn in described
+    @cached_property
+    def unit(self) -> str:
+        """What the bootstrap resamples: the speakers of single clips, and otherwise whole dialogues."""
+        are_single = len(self.turns) == len(self.dialogues) and any(turn["audio"] for turn in self.turns)
+        speakers = {turn["speaker"] for turn in self.turns}
+        return "speaker" if are_single and None not in speakers and len(speakers) > 1 else "dialogue"
+
+    @cached_property
+    def draws(self) -> dict[str, Draws]:
+        """The scores of each bootstrap resample: under "" for all turns, and under each subset's name."""
+        units = np.repeat(np.arange(len(self.dialogues)), [len(one["turns"]) for one in self.dialogues])
+        if self.unit == "speaker":
+            units = np.array([str(turn["speaker"]) for turn in self.turns])
+        return {name: bootstrap(self.scores, rows, units[rows]) for name, rows in self._subsets.items()}
+
+    def described(self) -> list[dict[str, Any]]:
+        """Each turn with its place, its votes and its prediction."""
+        import torch
+
+        from erc.model.results_erc import describe
+
+        turns = [
+            {"dialogue_id": one["dialogue_id"], "turn": number} | {name: turn[name] for name in _KEPT_FIELDS}
+            for one in self.dialogues
+            for number, turn in enumerate(one["turns"], 1)
         ]
+        agreement = None if self.agreement is None else torch.as_tensor(self.agreement)
+        probabilities, labels = torch.as_tensor(self.probabilities), self.task.reported.names
+        described = describe(turns, labels, self.modalities, probabilities, agreement)
+        return [{name: value for name, value in turn.items() if name != "audio"} for turn in described]
 
-    def write_predictions(self, path: Path) -> None:
+    def write(self, path: Path) -> None:
         with atomic(path) as temporary, temporary.open("w", encoding="utf-8") as file:
-            file.writelines(json.dumps(turn) + "\n" for turn in self.predictions())
+            file.writelines(json.dumps(turn) + "\n" for turn in self.described())
 
+    @cached_property
+    def _subsets(self) -> dict[str, np.ndarray]:
+        owners = [(one["subset"] or "").split("; ") for one in self.dialogues for _ in one["turns"]]
+        names = sorted({name for row in self.scored for name in owners[row]} - {""})
+        within = {name: np.array([row for row in self.scored if name in owners[row]]) for name in names}
+        return {"": self.scored, **within}
 
-def predict(model: ErcModel, collator: Collator, numbers: Sequence[int], bfloat16: bool) -> Outputs:
-    """Run the model as the pipeline does, with the dialogues shared among the processes."""
-    dialogues, mine = collator.dialogues, processes.share(numbers)
-    reads_audio = collator.processor.reads_audio and "audio" not in collator.features
-    results: dict[int, list[tuple[Tensor, Tensor]]] = {}
-    bar = processes.progress(None, "Predicting", "turn", total=sum(dialogues.lengths[n] for n in mine))
-    with bar, prepared(model.eval()), torch.autocast(model.device.type, torch.bfloat16, enabled=bfloat16):
-        for parts, inputs in ahead(
-            collator.inputs, batches(dialogues.numbered(mine), model.config, reads_audio)
-        ):
-            inputs = {name: tensor.to(model.device) for name, tensor in inputs.items()}
-            output = model(**inputs, conversations=[part.conversation for part in parts])
-            counts = [part.stop - part.start for part in parts]
-            for part, *rows in zip(
-                parts, output.logits.cpu().split(counts), output.states.cpu().split(counts), strict=True
-            ):
-                results.setdefault(part.number, []).append(tuple(rows))
-            bar.update(sum(counts))
-    results = {number: rows for shard in processes.gather(results) for number, rows in shard.items()}
-    logits, states = zip(*(rows for number in numbers for rows in results[number]), strict=True)
-    return Outputs(model, dialogues, numbers, torch.cat(logits).float(), torch.cat(states).float())
+    def _report(self, rows: np.ndarray, draws: Draws) -> dict[str, Any]:
+        if not (scores := self.scores(rows)):
+            return {}
+        references = self.references[rows]
+        counts = {
+            "aupr": len(rows),
+            "kl": int(self.votes[rows].any(1).sum()),
+            "ece_votes": int(self.votes[rows].any(1).sum()),
+            **dict.fromkeys(("wa_4", "ua_4"), int(np.isin(references, self.task.four_way or ()).sum())),
+        }
+        per_score = {
+            name: counts.get("aupr" if name.startswith("aupr") else name, int((references >= 0).sum()))
+            for name, value in scores.items()
+            if isinstance(value, float)
+        }
+        extra = {"turns": len(rows), "turns_per_score": per_score, "resampled": self.unit}
+        return scores | extra | {"intervals": intervals_of(draws)}

@@ -9,7 +9,15 @@ from huggingface_hub import EvalResult, ModelCardData
 
 from erc.files import atomic
 from erc.reports.grid import markdown_grid
-from erc.reports.results import SCORE_NAMES, class_rows, figure, results_caption, results_rows, score_rows
+from erc.reports.results import (
+    SCORE_NAMES,
+    class_rows,
+    figure,
+    overlap_sentence,
+    results_caption,
+    results_rows,
+    score_rows,
+)
 from erc.reports.text import markdown_text, printable
 
 Record = Mapping[str, Any]
@@ -82,9 +90,10 @@ def _title(record: Record) -> str:
 
 def _metadata(record: Record) -> ModelCardData:
     corpus = printable(record["corpus"]["name"])
+    task = "text-classification" if "text" in record["modalities"] else "audio-classification"
     results = [
         EvalResult(
-            task_type="text-classification" if "text" in record["modalities"] else "audio-classification",
+            task_type=task,
             task_name="Emotion recognition in conversation",
             dataset_type=re.sub(r"[^a-z0-9]+", "-", corpus.lower()).strip("-") or "custom",
             dataset_name=corpus,
@@ -101,7 +110,9 @@ def _metadata(record: Record) -> ModelCardData:
     return ModelCardData(
         library_name="transformers",
         tags=["erc", "emotion-recognition", "conversation", "custom_code", *record["modalities"]],
+        pipeline_tag=task,
         base_model=on_hub or None,
+        base_model_relation="finetune" if on_hub else None,
         model_name=_title(record),
         eval_results=results or None,
     )
@@ -156,7 +167,8 @@ def _usage(record: Record) -> list[str]:
     libraries = "torch transformers" + (" soundfile soxr" if "audio" in record["modalities"] else "")
     return [
         "## Usage",
-        f"The model's code comes with it, and needs only `pip install {libraries}`.",
+        f"The model's code comes with it, and needs only `pip install {libraries}`. It was tested with"
+        f" {_listed(f'{name} {version}' for name, version in record['versions'].items() if name != 'erc')}.",
         "\n".join(["```python", *code, "```"]),
     ]
 
@@ -172,6 +184,10 @@ def _scores(record: Record) -> list[str]:
         markdown_grid(score_rows(columns)),
         "WA is accuracy and UA the mean recall of the classes. Lower is better for KL and ECE.",
     ]
+    if any("intervals" in scores for scores in columns.values()):
+        blocks[-1] += " Brackets hold 95% bootstrap intervals."
+    if "overlap" in record:
+        blocks[-1] += f" {overlap_sentence(record['overlap'])}"
     if any("aupr_chance" in scores for scores in columns.values()):
         blocks[-1] += " AUPR is the average precision at finding the turns on which annotators agree."
     test = columns.get("Test", {})

@@ -1,4 +1,4 @@
-"""Pretrained encoders by name, from safetensors only."""
+"""Pretrained encoders by name. transformers reads any pickled weights in its weights-only way."""
 
 from typing import Any
 
@@ -20,21 +20,34 @@ from erc.model.errors_erc import ErcError
 _UNUSED = ("pooler.", "masked_spec_embed")
 
 
+def model_type_of(name: str) -> str:
+    with loading(name):
+        return AutoConfig.from_pretrained(name, **load_options(name)).model_type
+
+
 def text_backbone(name: str) -> tuple[PreTrainedModel, PreTrainedTokenizerFast]:
-    """The encoder, and its tokenizer without any limit on length."""
+    """The encoder, and its tokenizer with a token to start a window (`cls`) and one to end a turn (`sep`)."""
+    kind = model_type_of(name)
+    if kind in SPEECH_MODELS:
+        raise ErcError(f"{name} cannot be the text encoder: it is a speech model")
     with loading(name):
         options = load_options(name, "tokenizer.json", "tokenizer_config.json")
-        kind = AutoConfig.from_pretrained(name, **options).model_type
-        tokenizer = None if kind in SPEECH_MODELS else AutoTokenizer.from_pretrained(name, **options)
-        if tokenizer is None or None in (tokenizer.cls_token, tokenizer.sep_token):
-            raise ErcError(f"{name} cannot be the text encoder: choose one built like BERT, RoBERTa or BART")
+        tokenizer = AutoTokenizer.from_pretrained(name, **options)
         if len(tokenizer) <= len(tokenizer.all_special_ids):
             raise ErcError(f"{name} has no tokenizer files")
+        start = tokenizer.cls_token or tokenizer.bos_token or tokenizer.eos_token
+        # A language model takes its end token for the start of an unrelated text, so turns end in a newline.
+        newline = [
+            token
+            for token in tokenizer.tokenize("\n")[-1:]
+            if tokenizer.convert_tokens_to_string([token]) == "\n"
+        ]
+        end = tokenizer.sep_token or next(iter(newline), tokenizer.eos_token)
+        if start is None or end is None:
+            raise ErcError(f"{name} cannot be the text encoder: its tokenizer has no start or end token")
         backbone = _weights(AutoModelForSeq2SeqLM if kind == "bart" else AutoModel, name, options)
     return backbone, PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer.backend_tokenizer,
-        cls_token=tokenizer.cls_token,
-        sep_token=tokenizer.sep_token,
+        tokenizer_object=tokenizer.backend_tokenizer, cls_token=start, sep_token=end
     )
 
 
@@ -42,8 +55,7 @@ def audio_backbone(name: str, layers: int | float | None) -> tuple[PreTrainedMod
     """The encoder's lowest `layers` (a count, or a fraction), and whether it wants normalised clips."""
     with loading(name):
         options = load_options(name, "preprocessor_config.json")
-        kind = AutoConfig.from_pretrained(name, **options).model_type
-        if kind not in SPEECH_MODELS:
+        if model_type_of(name) not in SPEECH_MODELS:
             raise ErcError(f"{name} cannot be the audio encoder: choose one of {', '.join(SPEECH_MODELS)}")
         normalize = getattr(AutoFeatureExtractor.from_pretrained(name, **options), "do_normalize", False)
         backbone = _weights(AutoModel, name, options)
@@ -57,10 +69,10 @@ def audio_backbone(name: str, layers: int | float | None) -> tuple[PreTrainedMod
 
 
 def _weights(kind: Any, name: str, options: dict[str, Any]) -> PreTrainedModel:
-    model, report = kind.from_pretrained(
-        name, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **options
-    )
+    model, report = kind.from_pretrained(name, dtype=torch.float32, output_loading_info=True, **options)
     if missing := sorted(key for key in report["missing_keys"] if not any(part in key for part in _UNUSED)):
         raise ErcError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}")
     model.config.name_or_path = ""
+    if model.is_activation_checkpointing:  # some configs ask for it, though packs already bound the memory
+        model.activation_checkpointing_disable()
     return model

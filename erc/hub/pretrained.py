@@ -3,13 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
+import torch
 from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
 from transformers.utils import logging
 
 from erc.model.errors_erc import ErcError
+
+_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 
 
 @contextmanager
@@ -36,7 +40,7 @@ def loading(name: str) -> Iterator[None]:
             yield
     except ErcError:
         raise
-    except (OSError, ValueError, SafetensorError) as error:
+    except (OSError, ValueError, SafetensorError, UnpicklingError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise ErcError(f"cannot load {name}: {cause}") from error
 
@@ -45,7 +49,7 @@ def load_options(name: str, *files: str) -> dict[str, Any]:
     """A model whose weights and other `files` are cached is read without asking the Hub, which is quicker."""
     cached = (
         not Path(name).exists()
-        and isinstance(try_to_load_from_cache(name, "model.safetensors"), str)
+        and any(isinstance(try_to_load_from_cache(name, file), str) for file in _WEIGHTS)
         and all(try_to_load_from_cache(name, file) is not None for file in ("config.json", *files))
     )
     return {"local_files_only": cached, "trust_remote_code": False}
@@ -54,3 +58,13 @@ def load_options(name: str, *files: str) -> dict[str, Any]:
 def public_name(name: str) -> str:
     """A Hub id as it is, but a local folder without its path."""
     return Path(name).resolve().name if Path(name).exists() else name
+
+
+def resolve_device(device: str | int | torch.device | None) -> torch.device:
+    """The device that the user named, or else the fastest one present."""
+    if device is None:
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        return torch.empty(0, device="cpu" if device == -1 else device).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise ErcError(f"there is no device {device!r} here; try cpu, cuda or mps") from error

@@ -15,7 +15,6 @@ from erc.files import read_json, write_json
 from erc.hub.encoders import text_backbone
 from erc.model.configuration_erc import ErcConfig
 from erc.model.errors_erc import ErcError
-from erc.model.kernels_erc import round_to_half
 from erc.model.modeling_erc import ErcModel
 from erc.model.processing_erc import ErcProcessor
 
@@ -41,7 +40,9 @@ def load_starter(folder: Path = FOLDER) -> tuple[ErcModel, ErcProcessor]:
         if not name.startswith(_BACKBONE):
             tensor.copy_(packed[name])
         elif f"{name}.up" in packed:
-            round_to_half(tensor.addmm_(packed[f"{name}.up"], packed[f"{name}.down"]))
+            tensor.copy_(
+                tensor.addmm(packed[f"{name}.up"], packed[f"{name}.down"]).half()
+            )  # as it was scored
     return model.eval(), ErcProcessor(tokenizer)
 
 
@@ -61,7 +62,8 @@ def pack_starter(checkpoint: Path, folder: Path = FOLDER) -> None:
             if update.ndim != 2 or not torch.allclose(up @ down, update, atol=rounding):
                 raise ErcError(f"{checkpoint}: {name} was not tuned by LoRA of rank {rank}")
             packed[f"{name}.up"], packed[f"{name}.down"] = up, down
-    write_json(folder / "config.json", read_json(checkpoint / "config.json"))
+    for name in ("config.json", "training.json"):
+        write_json(folder / name, read_json(checkpoint / name))
     save_file(
         {name: tensor.half().contiguous() for name, tensor in packed.items()}, folder / "weights.safetensors"
     )

@@ -48,20 +48,28 @@ _PATH_KEY = re.compile(r".*_(path|file|dir)")
 _HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 
 
-def is_allowed(name: str) -> bool:
+def _is_allowed(name: str) -> bool:
     """Whether a file of this name, at the top of a checkpoint, is ever uploaded."""
     return "/" not in name and name[0] != "." and any(fnmatchcase(name, pattern) for pattern in _ALLOWED)
 
 
 def planned_branches(folder: Path, repo_id: str) -> dict[str, Files]:
     """The files of each branch, `main` last, for a run's output folder or for one checkpoint."""
+    if (
+        (folder / "config.json").is_file()
+        and (folder / "results.json").is_file()
+        and any(folder.glob("fold-*"))
+    ):
+        raise ErcError(
+            f"{folder} is a checkpoint and also holds a run; push one of its fold folders, or move one away."
+        )
     if (folder / "config.json").is_file():
         return {"main": _checkpoint_files(folder, repo_id, "main")}
     if not (folder / "results.json").is_file():
         raise ErcError(
             f"{folder} is neither a finished run (it has no results.json) nor a checkpoint (no config.json)."
         )
-    results = _read(folder / "results.json")
+    results = read_json(folder / "results.json")
     names = _fold_folders(results, folder)
     branches = {name: _checkpoint_files(folder / name, repo_id, name) for name in names}
     main = _checkpoint_files(folder / names[0], repo_id, "main", results)
@@ -84,7 +92,7 @@ def _checkpoint_files(folder: Path, repo_id: str, branch: str, results: Any = No
     files: Files = {
         path.name: _settings_file(path) if path.name in _SETTINGS else path
         for path in sorted(folder.iterdir())
-        if path.is_file() and is_allowed(path.name)
+        if path.is_file() and _is_allowed(path.name)
     }
     card = (folder / "README.md").read_text(encoding="utf-8") if "README.md" in files else ""
     if results:
@@ -94,15 +102,8 @@ def _checkpoint_files(folder: Path, repo_id: str, branch: str, results: Any = No
     return files
 
 
-def _read(path: Path) -> Any:
-    try:
-        return read_json(path)
-    except ValueError as error:
-        raise ErcError(f"{path} is not valid JSON: {error}") from error
-
-
 def _settings_file(path: Path) -> Path | bytes:
-    settings = _read(path)
+    settings = read_json(path)
     cleaned = _without_paths(settings)
     return path if cleaned == settings else json.dumps(cleaned, indent=2).encode() + b"\n"
 

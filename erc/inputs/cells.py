@@ -12,6 +12,11 @@ from typing import Any
 from erc.model.errors_erc import ErcError
 from erc.model.limits_erc import MAX_TURN_CHARACTERS
 
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training", "trn"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev", "development"), "validation"),
+    **dict.fromkeys(("test", "testing", "tst"), "test"),
+}
 _SECONDS = re.compile(r"((?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?) ?(?:s|secs?|seconds?)?")
 _GROUPED = re.compile(r"\d{1,3}([,. '\u00a0\u202f])\d{3}(?!\1)[.,]\d+")  # 1,234.5 and 1.234,5
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)")

@@ -4,17 +4,16 @@ import sys
 from itertools import zip_longest
 from pathlib import Path
 
-from erc.datasets_scripts.schema import Dialogue, Turn
 from erc.inputs.tables import TABLE_SUFFIXES, read_table
 from erc.inputs.text_files import check_size, decode, read_text
 from erc.inputs.transcripts import read_json, read_transcript
-from erc.model.audio_decoding_erc import CONTAINER_SUFFIXES, SOUND_SUFFIXES, open_audio
+from erc.model.audio_decoding_erc import RECORDING_SUFFIXES, open_audio
 from erc.model.audio_erc import frame_range
 from erc.model.errors_erc import ErcError, located
 from erc.model.limits_erc import MAX_TEXT_FILE_BYTES
+from erc.model.turns_erc import Dialogue, Turn
 
 DEFAULT_ASR_MODEL = "openai/whisper-base"
-RECORDING_SUFFIXES = SOUND_SUFFIXES + CONTAINER_SUFFIXES
 SUFFIXES = (*TABLE_SUFFIXES, ".txt", ".srt", ".vtt", *RECORDING_SUFFIXES)
 
 _FIELDS = ("speaker", "text", "audio", "channel", "start", "end", "labels", "row")
@@ -29,11 +28,21 @@ def read_conversations(
     encoding: str = "utf-8",
     asr_model: str = DEFAULT_ASR_MODEL,
     language: str | None = None,
+    device: str | None = None,
+    dtype: str = "auto",
 ) -> list[Dialogue]:
-    """The conversations `{dialogue_id, source, notes, turns}` in a file, or in standard input for "-".
+    """Read a table, a transcript, a subtitle file or a recording.
 
-    `audio` is the recording that a timed transcript belongs to. A recording on its own is transcribed by
-    the Whisper checkpoint `asr_model`, in `language` or else in the language that it detects.
+    Args:
+        path: The file, or "-" for standard input.
+        audio: The recording that a timed transcript belongs to.
+        encoding: That of a text file.
+        asr_model: The Whisper checkpoint that transcribes a recording.
+        language: The recording's. By default it is the one that `asr_model` is pinned to, or is detected.
+        device, dtype: Where and in which type `asr_model` runs, as for `erc.load`.
+
+    Returns:
+        The conversations, each a dict of `dialogue_id`, `source`, `notes` and `turns`.
     """
     suffix = Path(path).suffix.lower()
     if str(path) == "-":
@@ -43,7 +52,7 @@ def read_conversations(
             raise ErcError(f"{path}: is a recording itself; --audio goes with a transcript that has times")
         from erc.speech.recordings import read_recording
 
-        dialogues = [read_recording(Path(path), asr_model, language)]
+        dialogues = [read_recording(Path(path), asr_model, language, device, dtype)]
     elif suffix == ".json":
         dialogues = read_json(read_text(path, encoding), str(path), Path(path).parent)
     elif suffix in TABLE_SUFFIXES:

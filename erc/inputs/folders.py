@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from erc.datasets_scripts.schema import turns_of
 from erc.inputs.conversations import RECORDING_SUFFIXES, SUFFIXES
 from erc.inputs.tables import TABLE_SUFFIXES, read_table
 from erc.inputs.text_files import is_litter
@@ -35,7 +34,7 @@ def _conversation_files(folder: Path, encoding: str) -> list[str]:
     clips = set()
     for table in (file for file in files if file.suffix.lower() in TABLE_SUFFIXES):
         with suppress(ErcError):  # reported when the table's own turn comes
-            clips |= {turn["audio"] for turn in turns_of(read_table(table, encoding=encoding))}
+            clips |= {turn["audio"] for one in read_table(table, encoding=encoding) for turn in one["turns"]}
     listed = {os.path.realpath(clip) for clip in clips if clip}
     return [str(file) for file in files if os.path.realpath(file) not in listed]
 

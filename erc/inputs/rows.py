@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from erc.datasets_scripts.schema import Dialogue, Turn, new_turn
 from erc.inputs import cells
+from erc.inputs.cells import SPLIT_NAMES
 from erc.inputs.columns import match_columns
-from erc.inputs.text_files import SPLIT_NAMES
 from erc.model.errors_erc import ErcError, located
 from erc.model.limits_erc import MAX_TURN_SECONDS
+from erc.model.turns_erc import Dialogue, Turn, new_turn
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".mp4")
 Rows = Iterable[tuple[int, Any]]  # Records, each with its line or row in the file.

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from erc.datasets_scripts.schema import Dialogue
+from erc.inputs.cells import SPLIT_NAMES
 from erc.inputs.grids import csv_grid, grid_records
 from erc.inputs.parquet import parquet_records
 from erc.inputs.rows import group_document, group_rows, name_dialogues
-from erc.inputs.text_files import SPLIT_NAMES, parse_json, read_text
+from erc.inputs.text_files import parse_json, read_text
 from erc.inputs.workbooks import read_sheets
 from erc.model.errors_erc import ErcError
+from erc.model.turns_erc import Dialogue
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
 

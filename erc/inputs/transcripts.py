@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-from erc.datasets_scripts.schema import Dialogue
 from erc.inputs.columns import header_score
 from erc.inputs.grids import HEADER_ROWS
 from erc.inputs.named_lines import parse_named_lines
@@ -13,6 +12,7 @@ from erc.inputs.tables import dialogues_from_csv
 from erc.inputs.text_files import parse_json
 from erc.inputs.whisper_json import whisper_records
 from erc.model.errors_erc import ErcError
+from erc.model.turns_erc import Dialogue
 
 _JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*[\[{"\]])')
 _JSON_LINES = re.compile(r"\s*\{.*\}[ \t]*\n\s*\{")

@@ -1,5 +1,6 @@
 """Sound files, videos and arrays behind one interface, read in pieces from any position."""
 
+import io
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -17,6 +18,7 @@ from .errors_erc import ErcError, located
 
 SOUND_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".aif", ".aiff", ".au", ".sph")
 CONTAINER_SUFFIXES = (".m4a", ".mp4", ".aac", ".mov", ".mkv", ".webm")
+RECORDING_SUFFIXES = SOUND_SUFFIXES + CONTAINER_SUFFIXES
 MAX_CHANNELS = 32
 MIN_RATE, MAX_RATE = 1_000, 768_000
 
@@ -39,23 +41,27 @@ class Source:
     read: _Reader
 
 
-def require(module: str, extra: str | None = None) -> ModuleType:
+def require(module: str, advice: str | None = None) -> ModuleType:
     """Import a library by name, which keeps it out of the imports that remote code is checked for."""
     try:
         return import_module(module)
     except ImportError as error:
-        library = f"`pip install {module.replace('_', '-')}`"
-        command = f'`pip install ".[{extra}]"` in the erc checkout, or {library}' if extra else library
-        raise ErcError(f"this needs {module}, which is not installed: run {command}") from error
+        advice = advice or f"run `pip install {module}`"
+        raise ErcError(f"this needs {module}, which is not installed: {advice}") from error
+
+
+def install_extra(extra: str, library: str) -> str:
+    return f'run `pip install ".[{extra}]"` in the erc checkout, or `pip install {library}`'
 
 
 @contextmanager
 def open_audio(audio: Any) -> Iterator[Source]:
     """Open a path or an array with its rate. An `ErcError` raised while it is open names the file."""
-    is_path = isinstance(audio, str | os.PathLike)
+    if isinstance(audio, Mapping) and audio.get("array") is None and not audio.get("bytes"):
+        audio = audio.get("path") or audio  # `datasets` audio that is not decoded
     with (
-        located(os.fspath(audio) if is_path else "audio"),
-        _open_file(Path(audio)) if is_path else nullcontext(_array_source(audio)) as source,
+        located(os.fspath(audio) if isinstance(audio, str | os.PathLike) else "audio"),
+        _open(audio) as source,
     ):
         if not MIN_RATE <= source.rate <= MAX_RATE:
             raise ErcError(f"the sampling rate is {source.rate} Hz; expected {MIN_RATE} to {MAX_RATE}")
@@ -64,17 +70,33 @@ def open_audio(audio: Any) -> Iterator[Source]:
         yield source
 
 
-def _open_file(path: Path) -> AbstractContextManager[Source]:
+def is_clip(value: Any) -> bool:
+    """Whether `value` is sound in memory: samples with their rate, or the audio of a `datasets` row."""
+    if isinstance(value, Mapping):
+        return "array" in value or "bytes" in value
+    if isinstance(value, tuple | list):
+        return (
+            len(value) == 2 and isinstance(value[1], Real) and not isinstance(value[0], Real | str | Mapping)
+        )
+    return hasattr(value, "get_all_samples")
+
+
+def _open(audio: Any) -> AbstractContextManager[Source]:
+    if isinstance(audio, Mapping) and audio.get("bytes"):
+        return _open_sound_file(io.BytesIO(audio["bytes"]))
+    if not isinstance(audio, str | os.PathLike):
+        return nullcontext(_array_source(audio))
+    path = Path(audio)
+    if path.suffix.lower() == ".raw":
+        raise ErcError("raw samples have no sampling rate; convert the file to wav")
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on names that are too long)
         raise ErcError("no such audio file")
     return _open_container(path) if path.suffix.lower() in CONTAINER_SUFFIXES else _open_sound_file(path)
 
 
 @contextmanager
-def _open_sound_file(path: Path) -> Iterator[Source]:
+def _open_sound_file(path: Path | io.BytesIO) -> Iterator[Source]:
     soundfile = require("soundfile")
-    if path.suffix.lower() == ".raw":
-        raise ErcError("raw samples have no sampling rate; convert the file to wav")
     try:
         with soundfile.SoundFile(path) as file:
             yield Source(file.samplerate, file.channels, file.frames, partial(_read_sound_file, file))
@@ -92,7 +114,7 @@ def _read_sound_file(file: Any, first: int) -> Iterator[np.ndarray]:
 
 @contextmanager
 def _open_container(path: Path) -> Iterator[Source]:
-    av = require("av", extra="video")
+    av = require("av", install_extra("video", "av"))
     try:
         # An absolute path is never taken for a URL, and the whitelist stops a playlist from naming one.
         with av.open(
@@ -135,7 +157,10 @@ def _array_source(audio: Any) -> Source:
     array, rate = None, None
     if isinstance(audio, Mapping):
         array, rate = audio.get("array"), audio.get("sampling_rate")
-    elif isinstance(audio, tuple | list) and len(audio) == 2 and not isinstance(audio[0], Real):
+    elif hasattr(audio, "get_all_samples"):  # the decoder that `datasets` gives for an audio column
+        decoded = audio.get_all_samples()
+        array, rate = decoded.data, decoded.sample_rate
+    elif is_clip(audio):
         array, rate = audio
     if array is None or not isinstance(rate, Real):
         raise ErcError(

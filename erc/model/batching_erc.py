@@ -9,7 +9,7 @@ from typing import TypeVar
 from .audio_erc import clip_seconds
 from .configuration_erc import ErcConfig
 from .conversation_erc import Conversation
-from .errors_erc import located
+from .errors_erc import ErcError, located
 from .turns_erc import Dialogue, check_turn, excerpt, place, turns_of
 from .windows_erc import packs
 
@@ -37,9 +37,14 @@ class Part:
 
 
 def batches(
-    dialogues: Iterable[tuple[int, Dialogue]], config: ErcConfig, reads_audio: bool
+    dialogues: Iterable[tuple[int, Dialogue]], config: ErcConfig, reads_audio: bool, size: int | None = None
 ) -> Iterator[list[Part]]:
-    """Short dialogues share a batch, and a long one runs on into the next. An empty one is an empty part."""
+    """Short dialogues share a batch, and a long one runs on into the next. An empty one is an empty part.
+
+    A batch holds at most `size` turns. Without one, long texts and clips count as several turns.
+    """
+    if size is not None and size < 1:
+        raise ErcError(f"batch_size is {size}, and must be at least 1")
     step = 1 if config.causal else config.window  # a two-sided window is never split
 
     def priced() -> Iterator[tuple[Part, float]]:
@@ -48,9 +53,9 @@ def batches(
             for start in range(0, max(count, 1), step):
                 stop = min(start + step, count)
                 cost = sum(_cost(dialogue, index, reads_audio) for index in range(start, stop))
-                yield Part(number, dialogue, start, stop, conversation), cost
+                yield Part(number, dialogue, start, stop, conversation), stop - start if size else cost
 
-    for pack in packs(priced(), BATCH_TURNS, lambda item: item[1]):
+    for pack in packs(priced(), size or BATCH_TURNS, lambda item: item[1]):
         runs = [list(run) for _, run in groupby((part for part, _ in pack), lambda part: part.number)]
         for run in runs:
             run[0].stop = run[-1].stop

@@ -1,9 +1,12 @@
 """From logits to what is reported: calibrated class probabilities and the chance of agreement."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
 from .configuration_erc import ErcConfig
+from .packing_erc import to_device
 from .votes_erc import Panel
 
 
@@ -11,8 +14,8 @@ class Calibration(nn.Module):
     """Values fitted on validation data after training, and stored with the weights."""
 
     log_scale: Tensor  # of the logits: the inverse temperature
-    bias: Tensor  # of each class
-    spread: Tensor  # the log concentration of listeners' opinions is spread · (1, logsumexp(logits))
+    bias: Tensor  # of each class: the logit adjustment
+    spread: Tensor  # the log of the Dirichlet concentration is spread · (1, logsumexp(logits))
 
     def __init__(self, config: ErcConfig) -> None:
         super().__init__()
@@ -30,14 +33,26 @@ class Calibration(nn.Module):
         log_total = self.spread[0] + self.spread[1] * logits.float().logsumexp(-1, keepdim=True)
         return (self.log_probabilities(logits) + log_total.clamp(-8, 8)).exp() + 1e-8
 
-    def forward(self, logits: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Probabilities over the reported labels, and the probability that the panel agrees."""
-        labels = torch.tensor(self.class_map, device=logits.device)
+    def forward(
+        self, logits: Tensor, panel_sizes: Sequence[int] | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        """Probabilities over the reported labels, and the probability that the panel agrees.
+
+        `panel_sizes` gives each turn its own number of annotators.
+        """
+        labels = to_device(self.class_map, logits.device)
         kept = self.log_probabilities(logits).masked_fill(labels < 0, -torch.inf).softmax(-1)
         probabilities = kept.new_zeros(len(kept), self.classes).index_add(1, labels.clamp(min=0), kept)
         if self.panel is None:
             return probabilities, None
-        return probabilities, majority_probability(self.concentrations(logits), self.panel)
+        alpha = self.concentrations(logits).detach().cpu()  # the sums need float64, which MPS lacks
+        sizes = torch.tensor([self.panel.size] * len(alpha) if panel_sizes is None else panel_sizes)
+        agreement = torch.empty(len(alpha))
+        for size in sizes.unique().tolist():
+            agreement[sizes == size] = majority_probability(
+                alpha[sizes == size], Panel(size, self.panel.min_votes)
+            )
+        return probabilities, to_device(agreement, logits.device)
 
 
 def majority_probability(alpha: Tensor, panel: Panel) -> Tensor:
@@ -46,7 +61,7 @@ def majority_probability(alpha: Tensor, panel: Panel) -> Tensor:
     Such counts are independent negative binomial ones, given their sum. So the chance that a class
     has `top` votes and all others fewer is a coefficient of a product of polynomials.
     """
-    device, alpha = alpha.device, alpha.detach().cpu().double()
+    alpha = alpha.double()
     size, classes = panel.size, alpha.shape[1]
     counts = torch.arange(size + 1, dtype=torch.float64)
     total = alpha.sum(-1, keepdim=True)
@@ -62,4 +77,4 @@ def majority_probability(alpha: Tensor, panel: Panel) -> Tensor:
         before = torch.cat([ones, fewer[:, :-1]], 1).cumprod(1)
         after = torch.cat([ones, fewer[:, 1:].flip(1)], 1).cumprod(1).flip(1)
         result += torch.fft.irfft((chances[..., top, None] * before * after).sum(1), length)[:, size - top]
-    return (result / of_size[:, 0]).clamp(0, 1).float().to(device)
+    return (result / of_size[:, 0]).clamp(0, 1).float()

@@ -9,10 +9,11 @@ from transformers.configuration_utils import SubConfigSpec
 from .errors_erc import ErcError
 from .votes_erc import Panel
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 TASK = "emotion-in-conversation"
 DIALOGUE_MODELS = ("relative", "seq2seq", "plain", "none")
-LOSSES = ("hard", "soft", "dpn-kl", "dirichlet-multinomial")
+LOSSES = ("hard", "soft", "dpn-kl")
+TEXT_ROUTES = ("packed", "windows", "prefixes")
 
 
 @strict
@@ -30,12 +31,16 @@ class ErcConfig(PreTrainedConfig):
     text_config: Any = None  # a PreTrainedConfig, or its dict
     text_encoder_id: str | None = None
     text_start_token: int = 0
+    text_route: str = "packed"  # how the backbone is run: see `TextEncoder`
     text_context: int = 0  # tokens in a window of turns; 0 encodes each turn alone
     audio_config: Any = None
     audio_encoder_id: str | None = None
     audio_normalize: bool = True
     audio_trim: bool = False  # leave out the silence at both ends of a clip
-    audio_mix: bool = False  # a learned mix of every layer's mean and deviation, not the last one's mean
+    audio_pooled_layers: int = (
+        0  # read the mean and deviation of this many top layers; 0: the last one's mean
+    )
+    audio_mix: bool = False  # read a learned mix of every layer's, as checkpoints of formats 1 and 2 may
 
     dialogue_model: str = "seq2seq"
     hidden_size: int = 256
@@ -46,6 +51,7 @@ class ErcConfig(PreTrainedConfig):
     causal: bool = True
     dropout: float | int = 0.1
     input_dropout: float | int = 0.0
+    audio_dropout: float | int | None = None  # in place of `input_dropout`, on the speech vector
     modality_dropout: float | int = 0.0
 
     loss: str = "dpn-kl"
@@ -66,11 +72,29 @@ class ErcConfig(PreTrainedConfig):
                 f"this checkpoint has format version {self.format_version}, and this release of erc "
                 f"reads up to {FORMAT_VERSION}: upgrade erc"
             )
-        for name, allowed in (("dialogue_model", DIALOGUE_MODELS), ("loss", LOSSES)):
+        if self.format_version < 3 and self.loss == "dirichlet-multinomial":
+            self.loss = "soft"  # which has the same targets; a loss plays no part in prediction
+        self.format_version = FORMAT_VERSION
+        for name, allowed in (
+            ("dialogue_model", DIALOGUE_MODELS),
+            ("loss", LOSSES),
+            ("text_route", TEXT_ROUTES),
+        ):
             if getattr(self, name) not in allowed:
                 raise ErcError(f"{name} is {getattr(self, name)!r}; choose from {', '.join(allowed)}")
         super().__post_init__(**kwargs)
         self.custom_pipelines = {TASK: {"impl": "pipeline_erc.ErcPipeline", "pt": ["AutoModel"]}}
+
+    @classmethod
+    def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
+        """As for any config. Asking for other labels also drops what belonged to the stored ones."""
+        stored = len(config_dict.get("id2label") or ())
+        if kwargs.get("num_labels", len(kwargs.get("id2label") or ()) or stored) != stored:
+            stale = ("id2label", "label2id", "vote_classes", "class_map", "panel_size", "panel_min_votes")
+            config_dict = {name: value for name, value in config_dict.items() if name not in stale}
+        elif "id2label" in kwargs and config_dict.get("class_map") is None:  # the same head, renamed
+            config_dict = config_dict | {"vote_classes": None}
+        return super().from_dict(config_dict, **kwargs)
 
     @property
     def labels(self) -> list[str]:

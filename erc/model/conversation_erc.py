@@ -1,7 +1,7 @@
 """What a model remembers of one conversation. The model itself keeps nothing."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from torch import Tensor
 
@@ -15,6 +15,9 @@ class TextPiece:
     tokens: list[int]
     speaker: int
     turn: int  # its row in the batch that brought it
+
+    def __len__(self) -> int:
+        return len(self.tokens)
 
 
 @dataclass
@@ -39,3 +42,8 @@ class Conversation:
     def speaker_number(self, name: Hashable) -> int:
         """Speakers are numbered as they first appear, so names never reach the model."""
         return self.speakers.setdefault(name, len(self.speakers))
+
+    def copy(self) -> "Conversation":
+        """A state that can be continued without changing this one. The tensors are shared."""
+        cache = None if self.text_cache is None else dict(self.text_cache)
+        return replace(self, speakers=dict(self.speakers), text_cache=cache)

@@ -5,8 +5,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .configuration_erc import ErcConfig
-from .dropout_erc import Dropout
 from .kernels_erc import Linear
+
+
+class Dropout(nn.Dropout):
+    """Acts only in a pass that has gradients, and so not while scheduled sampling rolls out."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input) if torch.is_grad_enabled() else input
 
 
 class Attention(nn.Module):

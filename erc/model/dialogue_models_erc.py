@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .configuration_erc import ErcConfig
-from .dialogue_blocks_erc import Block, causal_mask
-from .dropout_erc import Dropout
+from .dialogue_blocks_erc import Block, Dropout, causal_mask
 from .kernels_erc import Linear, prepared
 
 FARTHEST = 8  # turns further back than this share one position

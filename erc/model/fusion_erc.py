@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from .configuration_erc import ErcConfig
+from .packing_erc import owners_of, to_device
 
 
 def is_present(features: Tensor) -> Tensor:
@@ -13,7 +14,7 @@ def is_present(features: Tensor) -> Tensor:
 
 
 class Features(nn.Module):
-    """Standardises one encoder's [turns, layers, width] and takes a learned mix of the layers."""
+    """Standardises one encoder's [turns, layers, width] and, given several layers, takes a learned mix."""
 
     mean: Tensor
     deviation: Tensor
@@ -55,7 +56,10 @@ class Fusion(nn.Module):
         super().__init__()
         size, fused = config.hidden_size, len(shapes) == 2
         self.modality_dropout = config.modality_dropout if fused else 0.0
-        self.dropout = nn.Dropout(config.input_dropout)
+        audio_rate = config.input_dropout if config.audio_dropout is None else config.audio_dropout
+        self.dropouts = nn.ModuleDict(
+            {"text": nn.Dropout(config.input_dropout), "audio": nn.Dropout(audio_rate)}
+        )
         self.features = nn.ModuleDict({name: Features(*shape) for name, shape in shapes.items()})
         self.shortcuts = nn.ModuleDict()
         self.factors = nn.ModuleDict()
@@ -67,15 +71,16 @@ class Fusion(nn.Module):
                 self.factors[name] = nn.Linear(width, size, bias=False)
         self.product = nn.Linear(size, size) if fused else None
 
-    def forward(self, features: dict[str, Tensor], turn_counts: Tensor) -> Tensor:
+    def forward(self, features: dict[str, Tensor], turn_counts: list[int]) -> Tensor:
         present = {name: is_present(rows) for name, rows in features.items()}
         if self.training and self.modality_dropout:  # whole dialogues lose their text, or their audio
-            draw = torch.rand(len(turn_counts), device=turn_counts.device).repeat_interleave(turn_counts)
             text, audio = present["text"], present["audio"]
+            draw = to_device(torch.rand(len(turn_counts))[owners_of(turn_counts)], text.device)
             present["text"] = text & ~(audio & (draw < self.modality_dropout))
             present["audio"] = audio & ~(text & (draw > 1 - self.modality_dropout))
         vectors = {
-            name: self.dropout(self.features[name](rows, present[name])) for name, rows in features.items()
+            name: self.dropouts[name](self.features[name](rows, present[name]))
+            for name, rows in features.items()
         }
         fused = torch.stack([self.shortcuts[name](vector) for name, vector in vectors.items()]).sum(0)
         if self.product is None:

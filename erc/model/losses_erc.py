@@ -64,7 +64,5 @@ def emotion_loss(config: ErcConfig, logits: Tensor, labels: Tensor, votes: Tenso
     """The loss that the config names, for turns that have a target."""
     if config.loss == "hard":
         return functional.cross_entropy(logits.float(), labels, reduction="none")
-    if config.loss == "dirichlet-multinomial":
-        return dirichlet_multinomial_loss(concentrations(logits), votes) / votes.sum(-1)
     divergence = kl_loss(logits, votes)
     return divergence if config.loss == "soft" else dpn_loss(logits, votes) + config.kl_weight * divergence

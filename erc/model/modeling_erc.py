@@ -1,8 +1,11 @@
 """The one model class: encoders, fusion, a dialogue model and calibration, as a config describes them."""
 
-from contextlib import nullcontext
+import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,15 +18,18 @@ from .configuration_erc import ErcConfig
 from .conversation_erc import Conversation
 from .dialogue_models_erc import DIALOGUE_CLASSES
 from .dialogue_windows_erc import run_windows
-from .dropout_erc import CheapDropout
 from .encoder_bart_erc import BartEncoder
 from .encoder_speech_erc import SpeechEncoder
 from .encoder_text_erc import TextEncoder
 from .errors_erc import ErcError
 from .fusion_erc import Features, Fusion
 from .losses_erc import NO_LABEL, contrastive_loss, emotion_loss, targets_for
+from .packing_erc import recomputation_options
 from .pipeline_erc import ErcPipeline  # noqa: F401 - imported so that it is saved with every checkpoint
-from .processing_erc import ErcProcessor
+from .precision_erc import autocast, resolve_dtype
+from .processing_erc import HUB_OPTIONS, ErcProcessor
+
+LABEL_LAYERS = ("dialogue.head.", "dialogue.direct.", "dialogue.embedding.", "calibration.")
 
 
 @dataclass
@@ -35,9 +41,12 @@ class ErcOutput(ModelOutput):
     probabilities: Tensor | None = None  # over `config.labels`; not computed in training mode
     agreement: Tensor | None = None
     states: Tensor | None = None  # the dialogue model's
+    hidden_states: tuple[Tensor, Tensor] | None = None  # the fused encoder vectors, then `states`
 
 
 class ErcModel(PreTrainedModel):
+    """Encoders, fusion, a dialogue model and calibration. docs/model.md describes them."""
+
     config_class = ErcConfig
     base_model_prefix = "erc"
     main_input_name = "speakers"
@@ -66,6 +75,8 @@ class ErcModel(PreTrainedModel):
         self.fusion = Fusion(config, shapes)
         self.dialogue = DIALOGUE_CLASSES[config.dialogue_model](config)
         self.calibration = Calibration(config)
+        self.processor: ErcProcessor | None = None  # saved with the model, which is of no use without it
+        self.recomputes_safely = False
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
@@ -79,27 +90,54 @@ class ErcModel(PreTrainedModel):
         else:
             super()._init_weights(module)
 
+    @classmethod
+    def from_pretrained(cls, name: Any, *args: Any, dtype: Any = None, **kwargs: Any) -> Any:
+        """As for any model, but only from safetensors, and never with weights left at random unasked.
+
+        A 16-bit `dtype` applies to the encoders' matrices alone. `num_labels` or `id2label`, with
+        `ignore_mismatched_sizes=True`, gives a new, untrained head.
+        """
+        wants_report = kwargs.pop("output_loading_info", False)
+        wants_new_head = kwargs.pop("ignore_mismatched_sizes", False)
+        dtype = kwargs.pop("torch_dtype", None) or dtype
+        kwargs.update(use_safetensors=True, output_loading_info=True, ignore_mismatched_sizes=True)
+        with torch.inference_mode(False):  # torch does not count the edits to an inference tensor
+            model, report = super().from_pretrained(name, *args, dtype=torch.float32, **kwargs)
+            _check_loading(name, report, wants_new_head)
+            if report["mismatched_keys"]:
+                model.calibration = Calibration(model.config).to(model.device)
+            if dtype not in (None, "auto"):
+                for layer in model._matrices():
+                    layer.to(resolve_dtype(dtype, model.device))
+        with suppress(OSError):  # `erc.load` reports a missing processor
+            options = {key: kwargs[key] for key in HUB_OPTIONS if key in kwargs}
+            model.processor = ErcProcessor.from_pretrained(name, **options)
+        return (model, report) if wants_report else model
+
+    def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> None:
+        """Write the weights, the config and the code, and the processor if the model has one."""
+        if self.processor is not None:  # first, so that `push_to_hub=True` uploads it too
+            self.processor.save_pretrained(save_directory)
+        super().save_pretrained(save_directory, *args, **kwargs)
+        for weights in Path(save_directory).glob("model*.safetensors"):  # safetensors makes them private
+            shutil.copymode(weights.with_name("config.json"), weights)
+
+    def set_attn_implementation(self, *args: Any, **kwargs: Any) -> None:
+        """Has no effect, because packed sequences need erc's own attention."""
+
     def activation_checkpointing_enable(
         self, activation_checkpointing_kwargs: dict[str, Any] | None = None, *args: Any, **kwargs: Any
     ) -> None:
-        """A layer that is computed again must draw the dropout that it drew the first time."""
-        replay = {"use_reentrant": False, "context_fn": lambda: (nullcontext(), CheapDropout())}
-        super().activation_checkpointing_enable(
-            (activation_checkpointing_kwargs or {}) | replay, *args, **kwargs
-        )
+        """As for any model, but always in the form that gives the true gradients."""
+        options = (activation_checkpointing_kwargs or {}) | recomputation_options(lambda: self.device)
+        super().activation_checkpointing_enable(options, *args, **kwargs)
+        self.recomputes_safely = True
 
-    @classmethod
-    def from_pretrained(cls, name: Any, *args: Any, **kwargs: Any) -> Any:
-        """As for any model, but only from safetensors, and never with weights left at random."""
-        wants_report = kwargs.pop("output_loading_info", False)
-        kwargs.update(use_safetensors=True, output_loading_info=True, ignore_mismatched_sizes=True)
-        model, report = super().from_pretrained(name, *args, **kwargs)
-        for fault in ("missing", "mismatched", "unexpected"):
-            if keys := sorted(key if isinstance(key, str) else key[0] for key in report[f"{fault}_keys"]):
-                raise ErcError(
-                    f"{name}: the weights do not fit the config: {len(keys)} {fault}, such as {keys[0]}"
-                )
-        return (model, report) if wants_report else model
+    @property
+    def stored_dtype(self) -> torch.dtype | None:
+        """The type of the encoders' matrices, if it is a 16-bit one."""
+        dtype = next((layer.weight.dtype for layer in self._matrices()), torch.float32)
+        return None if dtype == torch.float32 else dtype
 
     def forward(
         self,
@@ -117,14 +155,25 @@ class ErcModel(PreTrainedModel):
         response_lengths: Tensor | None = None,
         teacher_forcing: float = 0.0,
         conversations: list[Conversation] | None = None,
-    ) -> ErcOutput:
-        """Score the turns that `ErcProcessor` prepared. Nothing is padded: all is laid end to end.
+        output_hidden_states: bool | None = None,
+        return_dict: bool | None = None,
+    ) -> ErcOutput | tuple[Any, ...]:
+        """Score the packed turns that `ErcProcessor` prepared. The inputs may stay on the host.
 
-        `text_features` and `audio_features` stand in for an encoder. `labels` (the majority class, or
-        -100) and `votes` (counts) give a loss; either one implies the other. `conversations` are
-        continued and updated, one for each dialogue.
+        Args:
+            text_features, audio_features: An encoder's vectors, given in place of its inputs.
+            labels, votes: Each turn's majority class (or -100), and its count of votes for each class.
+                Either one gives a loss.
+            response_ids, response_lengths: Each turn's next turn, for CoG-BART's generation loss.
+            teacher_forcing: The share of turns at which a decoder is fed the target, not its prediction.
+            conversations: One state for each dialogue, which is continued and updated.
+            output_hidden_states: Also return the dialogue model's input and output.
+            return_dict: False gives a tuple.
+
+        Returns:
+            An `ErcOutput`, with a row for each turn.
         """
-        conversations = conversations or [Conversation() for _ in range(len(turn_counts))]
+        device, speakers, turn_counts = self.device, speakers.cpu(), turn_counts.cpu()
         features, generation_loss = {}, None
         if "text" in self.config.modalities:
             if text_features is None:
@@ -132,16 +181,16 @@ class ErcModel(PreTrainedModel):
                 text_features, generation_loss = self.encode_text(
                     input_ids, text_lengths, speakers, turn_counts, conversations, responses
                 )
-            features["text"] = text_features
+            features["text"] = text_features.to(device)
         if "audio" in self.config.modalities:
             if audio_features is None:
                 audio_features = self.encode_audio(input_values, audio_lengths)
-            features["audio"] = audio_features
+            features["audio"] = audio_features.to(device)
 
-        with torch.autocast(speakers.device.type, enabled=False):  # what follows is small, and stays exact
-            vectors = self.fusion(features, turn_counts)
+        with autocast(device, torch.float32):  # what follows is small, and stays exact
+            vectors = self.fusion(features, turn_counts.tolist())
             supervised = labels is not None or votes is not None
-            labels, votes = self._labels_and_votes(labels, votes, speakers)
+            labels, votes = self._labels_and_votes(labels, votes, len(vectors))
             targets = targets_for(self.config, labels, votes).to(vectors.dtype)
             forced = scored = targets.any(-1)
             if teacher_forcing < 1:
@@ -150,7 +199,7 @@ class ErcModel(PreTrainedModel):
                 self.dialogue,
                 self.config,
                 vectors,
-                speakers,
+                speakers.tolist(),
                 _rows(turn_counts),
                 conversations,
                 forced,
@@ -158,8 +207,14 @@ class ErcModel(PreTrainedModel):
             )
             loss = self._loss(states, logits, labels, votes, scored, generation_loss) if supervised else None
             probabilities, agreement = (None, None) if self.training else self.calibration(logits)
-        return ErcOutput(
-            loss=loss, logits=logits, probabilities=probabilities, agreement=agreement, states=states
+        wants_states = (
+            self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
+        )
+        output = ErcOutput(
+            loss, logits, probabilities, agreement, states, (vectors, states) if wants_states else None
+        )
+        return (
+            output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
         )
 
     def encode_text(
@@ -168,32 +223,47 @@ class ErcModel(PreTrainedModel):
         text_lengths: Tensor | None,
         speakers: Tensor,
         turn_counts: Tensor,
-        conversations: list[Conversation],
+        conversations: list[Conversation] | None = None,
         responses: list[list[int]] | None = None,
     ) -> tuple[Tensor, Tensor | None]:
-        """[turns, 1, width], and BART's loss on the `responses`."""
-        tokens = _token_lists(input_ids, text_lengths)
-        if isinstance(self.text, BartEncoder):
-            vectors, generation_loss = self.text(tokens, responses)
-            return vectors[:, None], generation_loss
-        return self.text(tokens, speakers.tolist(), _rows(turn_counts), conversations)[:, None], None
+        """The text encoder's [turns, 1, width], and BART's loss on the `responses`."""
+        tokens, rows = _token_lists(input_ids, text_lengths), _rows(turn_counts)
+        with self._encoding():
+            if isinstance(self.text, BartEncoder):
+                vectors, generation_loss = self.text(tokens, responses)
+                return vectors[:, None], generation_loss
+            conversations = conversations or [Conversation() for _ in rows]
+            return self.text(tokens, speakers.tolist(), rows, conversations)[:, None], None
 
     def encode_audio(self, input_values: Tensor | None, audio_lengths: Tensor | None) -> Tensor:
-        """[turns, layers, width]."""
-        return self.audio(_split(input_values, audio_lengths, "input_values and audio_lengths"))
+        """The speech encoder's [turns, layers, width]."""
+        with self._encoding():
+            return self.audio(_split(input_values, audio_lengths, "input_values and audio_lengths"))
+
+    def _matrices(self) -> Iterator[nn.Linear]:
+        """The encoders' linear layers, except BART's last, whose weight is its token table."""
+        layers = (layer for name in self.config.modalities for layer in getattr(self, name).modules())
+        head = getattr(getattr(getattr(self, "text", None), "backbone", None), "lm_head", None)
+        return (layer for layer in layers if isinstance(layer, nn.Linear) and layer is not head)
+
+    def _encoding(self) -> AbstractContextManager[Any]:
+        """What both encoders run under."""
+        if self.training and not self.recomputes_safely and self.is_activation_checkpointing:
+            self.activation_checkpointing_enable()  # it was turned on in an encoder, or by its config
+        return nullcontext() if self.stored_dtype is None else autocast(self.device, self.stored_dtype)
 
     def _labels_and_votes(
-        self, labels: Tensor | None, votes: Tensor | None, like: Tensor
+        self, labels: Tensor | None, votes: Tensor | None, count: int
     ) -> tuple[Tensor, Tensor]:
+        device = self.device
         if labels is None and votes is not None:
             most, leader = votes.max(-1)
             alone = (votes == most[:, None]).sum(-1) == 1
             labels = leader.where(alone & (most >= self.config.panel_min_votes), NO_LABEL)
-        if labels is None:
-            labels = torch.full_like(like, NO_LABEL)
+        labels = torch.full((count,), NO_LABEL, device=device) if labels is None else labels.to(device)
         if votes is None:
-            votes = (labels[:, None] == torch.arange(self.config.head_size, device=like.device)).float()
-        return labels, votes
+            votes = (labels[:, None] == torch.arange(self.config.head_size, device=device)).float()
+        return labels, votes.to(device)
 
     def _loss(
         self,
@@ -217,6 +287,17 @@ class ErcModel(PreTrainedModel):
         return loss if generation is None else loss + config.generation_weight * generation
 
 
+def _check_loading(name: Any, report: dict[str, Any], wants_new_head: bool) -> None:
+    for fault in ("missing", "mismatched", "unexpected"):
+        keys = sorted(key if isinstance(key, str) else key[0] for key in report[f"{fault}_keys"])
+        only_the_head = fault == "mismatched" and all(key.startswith(LABEL_LAYERS) for key in keys)
+        if keys and not (only_the_head and wants_new_head):
+            advice = "; for other labels, pass ignore_mismatched_sizes=True" if only_the_head else ""
+            raise ErcError(
+                f"{name}: the weights do not fit the config: {len(keys)} {fault}, such as {keys[0]}{advice}"
+            )
+
+
 def _rows(turn_counts: Tensor) -> list[range]:
     return [range(*bounds) for bounds in pairwise(accumulate(turn_counts.tolist(), initial=0))]
 
@@ -224,11 +305,11 @@ def _rows(turn_counts: Tensor) -> list[range]:
 def _split(values: Tensor | None, lengths: Tensor | None, names: str) -> list[Tensor]:
     if values is None or lengths is None:
         raise ErcError(f"this model needs {names}: prepare its inputs with its own processor")
-    return list(values.split(lengths.tolist()))
+    return list(values.cpu().split(lengths.tolist()))
 
 
 def _token_lists(ids: Tensor | None, lengths: Tensor | None) -> list[list[int]]:
-    parts = _split(None if ids is None else ids.cpu(), lengths, "input_ids and text_lengths")
+    parts = _split(ids, lengths, "input_ids and text_lengths")
     return [part.tolist() for part in parts]
 
 

@@ -1,43 +1,84 @@
 """The `emotion-in-conversation` pipeline: whole dialogues, live turns and generated responses."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from transformers import Pipeline
 
+from .arguments_erc import as_dialogue, as_turn, predict_any
 from .batching_erc import ahead, batches
 from .conversation_erc import Conversation
 from .errors_erc import ErcError, located
-from .kernels_erc import prepare, use_bfloat16
-from .turns_erc import Dialogue, Turn, modalities_of, place, turns_of
-
-Prediction = dict[str, Any]
+from .kernels_erc import prepare
+from .precision_erc import autocast, resolve_dtype
+from .results_erc import RESULT_OPTIONS, describe, presented
+from .turns_erc import Dialogue, Turn, check_turn, place
 
 
 class ErcPipeline(Pipeline):
+    """Predicts each turn's distribution of emotions. `erc.load` and `transformers.pipeline` make one."""
+
     _load_processor = True
     _load_tokenizer = False
     _load_feature_extractor = False
     _load_image_processor = False
 
-    def __init__(self, *args: Any, dtype: str | torch.dtype | None = "auto", **kwargs: Any) -> None:
-        """With `dtype="auto"` the encoders run in bfloat16 where the hardware has it."""
+    def __init__(
+        self,
+        *args: Any,
+        dtype: str | torch.dtype | None = "auto",
+        batch_size: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """`dtype` is the type that the encoders compute in. Options of `__call__` become its defaults."""
         super().__init__(*args, **kwargs)
-        self.bfloat16 = use_bfloat16(dtype, self.device)
+        self.defaults: dict[str, Any] = {name: kwargs[name] for name in RESULT_OPTIONS if name in kwargs}
+        self.defaults["batch_size"] = batch_size
+        self.compute_dtype = resolve_dtype(self.model.stored_dtype or dtype, self.device)
+        self.model.processor = self.processor
         prepare(self.model.eval())
 
-    def __call__(self, inputs: Dialogue | Iterable[Dialogue], batch_size: int | None = None) -> Any:
-        """A dict for each turn of a dialogue. A list of dialogues gives a list; other iterables, an iterator.
+    @property
+    def labels(self) -> list[str]:
+        return self.model.config.labels
 
-        Batches are sized by their turns and audio, so `batch_size` is not needed and has no effect.
+    def __call__(self, inputs: Any, **options: Any) -> Any:
+        """Predict one conversation, or a batch of them.
+
+        Args:
+            inputs: One conversation is a string, a clip, a turn, a list of these or of chat messages, or a
+                dict with `turns` or `messages`. A list of conversations is a batch, and so is any other
+                iterable. A DataFrame or a file's path may hold several conversations.
+            batch_size: The most turns in one pass of the model. By default their length decides.
+            top_k: Keep only this many classes in `scores`, the most probable first.
+            output_hidden_states: Give each turn an `embedding`, the dialogue model's state.
+            return_tensors: Give `scores` as one tensor in the order of `labels`, and `embedding` as another.
+
+        Returns:
+            For one conversation, a DataFrame or a file, a list of turns. Each has its own fields and `label`,
+            `scores`, `entropy`, `agreement` and `modalities`. For a batch, a list of such lists, or an
+            iterator over them if the batch was not a list.
         """
-        if isinstance(inputs, Mapping | str) or not isinstance(inputs, Iterable):
-            return next(self._predict([inputs]))
-        if not isinstance(inputs, list | tuple):
-            return self._predict(inputs)
-        numbered = ({"dialogue_id": n, **d} if isinstance(d, Mapping) else d for n, d in enumerate(inputs, 1))
-        return list(self._predict(numbered))
+        predict = partial(self.predict_dialogues, **self.defaults | options)
+        return predict_any(inputs, predict, "text" in self.model.config.modalities)
+
+    def predict_dialogues(
+        self, dialogues: Iterable[Dialogue], batch_size: int | None = None, **options: Any
+    ) -> Iterator[list[Turn]]:
+        """Each dialogue's predicted turns, lazily. The options are those of `__call__`."""
+        finished: list[Turn] = []
+        for parts, inputs in ahead(
+            lambda parts: self.preprocess([p.dialogue for p in parts], [p.conversation for p in parts]),
+            batches(enumerate(dialogues), self.model.config, self.processor.reads_audio, batch_size),
+        ):
+            results = iter(self.postprocess(self._forward(inputs), **options))
+            for part in parts:
+                finished += [next(results) for _ in range(part.start, part.stop)]
+                if part.stop == len(part.whole["turns"]):
+                    yield finished
+                    finished = []
 
     def stream(self) -> "Stream":
         """A new live conversation. Any number of them can share this pipeline."""
@@ -45,61 +86,53 @@ class ErcPipeline(Pipeline):
             raise ErcError("this model was trained with a two-sided window, so it cannot stream")
         return Stream(self)
 
-    def respond(self, dialogue: Dialogue, max_new_tokens: int = 48, num_beams: int = 4) -> str:
-        """The turn that a CoG-BART model expects after the dialogue's last."""
+    def respond(self, dialogue: Any, max_new_tokens: int = 48, num_beams: int = 4) -> str:
+        """The text of the turn that a CoG-BART model expects after the last turn of one conversation."""
         if not self.model.config.generation_weight:
             raise ErcError("this model was not trained to generate responses; the cogbart recipe is")
-        inputs = self.processor(dialogue, modalities=["text"])
+        inputs = self.processor([as_dialogue(dialogue)], modalities=["text"])
         if not len(inputs["text_lengths"]) or not inputs["text_lengths"][-1]:
             raise ErcError("a response needs a last turn that has text")
         last = inputs["input_ids"][-inputs["text_lengths"][-1] :].tolist()
-        tokens = self.model.text.respond(last, max_new_tokens, num_beams)
+        with autocast(self.device, self.model.stored_dtype or torch.float32):
+            tokens = self.model.text.respond(last, max_new_tokens, num_beams)
         return self.processor.tokenizer.decode(tokens, skip_special_tokens=True).strip()
 
     def save_pretrained(self, save_directory: Any, **kwargs: Any) -> None:
+        """Write a whole checkpoint: the weights, the processor and the model's code."""
         self.model.save_pretrained(save_directory, **kwargs)
-        self.processor.save_pretrained(save_directory)
-
-    def _predict(self, dialogues: Iterable[Any]) -> Iterator[list[Prediction]]:
-        finished: list[Prediction] = []
-        for parts, inputs in ahead(
-            lambda parts: self.preprocess(
-                [part.dialogue for part in parts], [part.conversation for part in parts]
-            ),
-            batches(enumerate(dialogues), self.model.config, self.processor.reads_audio),
-        ):
-            results = iter(self.postprocess(self._forward(inputs)))
-            for part in parts:
-                finished += [next(results) for _ in range(part.start, part.stop)]
-                if part.stop == len(part.whole["turns"]):
-                    yield finished
-                    finished = []
 
     def _sanitize_parameters(self, **kwargs: Any) -> tuple[dict, dict, dict]:
         return {}, {}, {}
 
     def preprocess(self, dialogues: Sequence[Dialogue], conversations: list[Conversation]) -> dict[str, Any]:
-        inputs = self.processor(dialogues, conversations)
         reads = self.model.config.modalities
         for dialogue in dialogues:
-            for index, turn in enumerate(turns_of(dialogue)):
-                if all(turn.get(name) is None for name in reads):
-                    with located(place(dialogue, turn, index)):
+            for index, turn in enumerate(dialogue["turns"]):
+                with located(place(dialogue, turn, index)):
+                    check_turn(turn)
+                    if all(turn.get(name) is None for name in reads):
                         raise ErcError(f"the turn has no {reads[0]}, and this model reads nothing else")
         turns = [turn for dialogue in dialogues for turn in dialogue["turns"]]
+        inputs = self.processor(dialogues, conversations)
         return {"turns": turns, "inputs": inputs, "conversations": conversations}
 
     def _forward(self, batch: dict[str, Any]) -> dict[str, Any]:
         if not batch["turns"]:
             return batch
-        with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
-            output = self.model(**batch["inputs"].to(self.device), conversations=batch["conversations"])
-        return {**batch, "probabilities": output.probabilities, "agreement": output.agreement}
+        with torch.no_grad(), autocast(self.device, self.compute_dtype):
+            output = self.model(**batch["inputs"], conversations=batch["conversations"], return_dict=True)
+        return {**batch, "output": output}
 
-    def postprocess(self, batch: dict[str, Any]) -> list[Prediction]:
+    def postprocess(self, batch: dict[str, Any], **options: Any) -> list[Turn]:
         if not batch["turns"]:
             return []
-        return describe(batch["turns"], batch["probabilities"], batch["agreement"], self.model.config)
+        output, config = batch["output"], self.model.config
+        states = output.states if options.get("output_hidden_states") else None
+        turns = describe(
+            batch["turns"], config.labels, config.modalities, output.probabilities, output.agreement, states
+        )
+        return presented(turns, **options)
 
 
 class Stream:
@@ -110,39 +143,19 @@ class Stream:
         self.conversation = Conversation(text_cache={})
         self.pushed = 0
 
-    def push(self, turn: Turn) -> Prediction:
-        """Score the next turn. One that is refused leaves the conversation as it was."""
-        pipeline = self.pipeline
-        batch = pipeline.preprocess([{"turns": [turn], "offset": self.pushed}], [self.conversation])
-        self.pushed += 1
-        return pipeline.postprocess(pipeline._forward(batch))[0]
+    def push(self, turn: Any, **options: Any) -> Turn:
+        """Predict the next turn: a dict, a string, a clip or a chat message.
+
+        The options are `top_k`, `output_hidden_states` and `return_tensors`, as for the pipeline. A turn
+        that raises an error leaves the conversation as it was.
+        """
+        pipeline, continued = self.pipeline, self.conversation.copy()
+        batch = pipeline.preprocess([{"turns": [as_turn(turn)], "offset": self.pushed}], [continued])
+        defaults = {name: value for name, value in pipeline.defaults.items() if name in RESULT_OPTIONS}
+        (result,) = pipeline.postprocess(pipeline._forward(batch), **defaults | options)
+        self.conversation, self.pushed = continued, self.pushed + 1
+        return result
 
     def release_cache(self) -> None:
         """Free nearly all memory of an idle conversation. Its next turn is slower, with the same result."""
         self.conversation.text_cache = {}
-
-
-def describe(
-    turns: Sequence[Turn], probabilities: torch.Tensor, agreement: torch.Tensor | None, config: Any
-) -> list[Prediction]:
-    """Each turn's own fields, with the model's label, scores, entropy, agreement and what it read."""
-    labels, reads = config.labels, config.modalities
-    columns = zip(
-        turns,
-        probabilities.argmax(-1).tolist(),
-        probabilities.tolist(),
-        torch.special.entr(probabilities).sum(-1).tolist(),
-        [None] * len(turns) if agreement is None else agreement.tolist(),
-        strict=True,
-    )
-    return [
-        {
-            **turn,
-            "label": labels[best],
-            "scores": dict(zip(labels, scores, strict=True)),
-            "entropy": entropy,
-            "agreement": agreed,
-            "modalities": [name for name in modalities_of(turn) if name in reads],
-        }
-        for turn, best, scores, entropy, agreed in columns
-    ]

@@ -15,7 +15,7 @@ from .conversation_erc import Conversation
 from .errors_erc import located
 from .turns_erc import Dialogue, Turn, check_turn, modalities_of, place, turns_of
 
-_HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "subfolder", "token")
+HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "subfolder", "token")
 
 
 class ErcProcessor(ProcessorMixin):
@@ -36,8 +36,20 @@ class ErcProcessor(ProcessorMixin):
         dialogues: Dialogue | Sequence[Dialogue],
         conversations: Sequence[Conversation] | None = None,
         modalities: Sequence[str] = ("text", "audio"),
+        return_tensors: str = "pt",
     ) -> BatchFeature:
-        """All turns end to end, without padding. `conversations` carry speaker numbers from earlier turns."""
+        """Prepare the inputs of `ErcModel`.
+
+        Args:
+            dialogues: A dict with `turns`, or a list of such dicts.
+            conversations: One state for each dialogue, which carries on its numbering of the speakers.
+            modalities: Which of the text and the audio to prepare.
+            return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
+
+        Returns:
+            All turns as one packed sequence, without padding: `speakers`, `turn_counts`, `input_ids` with
+            `text_lengths`, and `input_values` with `audio_lengths`.
+        """
         dialogues = [dialogues] if isinstance(dialogues, Mapping) else dialogues
         turns, places = [], []
         for dialogue in dialogues:
@@ -64,7 +76,7 @@ class ErcProcessor(ProcessorMixin):
         if clips:
             inputs["input_values"] = torch.from_numpy(np.concatenate(clips))
             inputs["audio_lengths"] = _numbers([len(clip) for clip in clips])
-        return BatchFeature(inputs)
+        return BatchFeature(inputs, tensor_type=return_tensors)
 
     def _tokens(self, turns: list[Turn], speakers: list[int]) -> list[list[int]]:
         """Each turn's tokens and a separator; nothing for a turn that will be judged by its audio alone."""
@@ -109,8 +121,10 @@ class ErcProcessor(ProcessorMixin):
 
     @classmethod
     def from_pretrained(cls, name: Any, **kwargs: Any) -> "ErcProcessor":
-        options = {key: kwargs[key] for key in _HUB_OPTIONS if kwargs.get(key) is not None}
+        options = {key: kwargs[key] for key in HUB_OPTIONS if kwargs.get(key) is not None}
         settings, _ = cls.get_processor_dict(name, **options)
+        if "reads_text" not in settings:
+            raise OSError(f"{name} has no processor_config.json; save the model's processor there too")
         tokenizer = (
             PreTrainedTokenizerFast.from_pretrained(name, **options) if settings["reads_text"] else None
         )

@@ -1,22 +1,50 @@
 """What a dialogue and a turn must look like, and how to say where one came from."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 from .errors_erc import ErcError
 from .limits_erc import MAX_TURN_CHARACTERS
 
-Turn = Mapping[str, Any]
-Dialogue = Mapping[str, Any]
+
+class Turn(TypedDict, total=False):
+    """One speaker's utterance. It needs `text` or `audio`, and any other field is passed through."""
+
+    speaker: Any  # a name or a number
+    text: str | None
+    audio: Any  # a path, or samples with their rate
+    channel: int | None
+    start: float | None  # in seconds, within the audio
+    end: float | None
+    row: int  # where it stands in its file
+
+    labels: list[str]  # every annotator's vote
+    self_labels: list[str]  # the speaker's own
+    majority: str | None
+
+    # What a prediction adds:
+    label: str
+    scores: dict[str, float]
+    entropy: float
+    agreement: float | None
+    modalities: list[str]
+    embedding: list[float]
+
+
+Dialogue = dict[str, Any]  # its `turns`, and perhaps a `dialogue_id`, a `source` and `notes`
+
+
+def new_turn(row: int, /, **fields: Any) -> Turn:
+    """A turn from line or row `row` of its file. Fields that are not given are empty."""
+    empty = dict.fromkeys(("speaker", "text", "audio", "channel", "start", "end"))
+    turn: Any = {**empty, "labels": [], "self_labels": [], "majority": None, "row": row, **fields}
+    return turn
 
 
 def turns_of(dialogue: Any) -> Sequence[Turn]:
     turns = dialogue.get("turns") if isinstance(dialogue, Mapping) else None
     if not isinstance(turns, Sequence) or isinstance(turns, str):
-        raise ErcError(
-            'a dialogue is a dict such as {"turns": [{"speaker": "Ana", "text": "Hello"}]}, '
-            "and a list is a batch of dialogues"
-        )
+        raise ErcError('a dialogue is a dict such as {"turns": [{"speaker": "Ana", "text": "Hello"}]}')
     return turns
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -11,6 +11,7 @@ class Panel:
 
     size: int
     min_votes: int = 1
+    varies: bool = field(default=False, repr=False)  # each turn has its own size, and `size` is the commonest
 
     def majority(self, votes: Iterable[str]) -> str | None:
         """The class that `votes` agree on, if any."""

@@ -1,10 +1,15 @@
-"""From 16 kHz samples to the frames that a speech Transformer reads."""
+"""From 16 kHz samples to the frames that a speech Transformer reads.
+
+The clips of a pack are joined with gaps between them, so that one call serves them all and each clip still
+gets exactly what it would get alone. Samples arrive on the host.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -12,11 +17,13 @@ from transformers.audio_utils import mel_filter_bank
 
 from .audio_erc import SAMPLE_RATE
 from .kernels_erc import convolution
+from .packing_erc import owners_of, positions_in, to_device
 
 SAMPLES_PER_FRAME = 320
 SILENCE = 10 ** (-35 / 10)  # of the power of a clip's loudest frame
 MARGIN = 5  # frames of silence that stay at each end
-CHUNK = 32  # frames convolved at once, so that the first layers' outputs stay in the processor's cache
+CHUNK = 32  # frames convolved at once on a CPU, so that the first layers' outputs stay in its cache
+MEL_WINDOW, MEL_HOP = 400, 160
 
 
 def without_silence(clip: Tensor) -> Tensor:
@@ -29,13 +36,60 @@ def without_silence(clip: Tensor) -> Tensor:
     return clip[max(0, first - MARGIN) * SAMPLES_PER_FRAME : (last + 1 + MARGIN) * SAMPLES_PER_FRAME]
 
 
-def convolve(extractor: Any, samples: Tensor) -> Tensor:
-    """wav2vec 2.0's convolutions, giving [frames, channels]. On a CPU they run in chunks of a few sizes."""
-    if samples.device.type != "cpu":
-        return extractor(samples[None])[0].T
-    first, hop, span = extractor.conv_layers[0], 1, 1
+def convolve_apart(
+    layer: nn.Conv1d, activation: Callable[[Tensor], Tensor], frames: Tensor, lengths: Sequence[int]
+) -> tuple[Tensor, list[int]]:
+    """Apply a layer that pads with zeros to each clip's `frames`. Returns the results and their lengths."""
+    stride, gap = layer.stride[0], int(layer.padding[0])
+    slots = [length + gap + -(length + gap) % stride for length in lengths]
+    slots[-1] += -sum(slots) % 16  # leaves a CPU fewer lengths to compile for
+    spaced = _joined(frames.split(list(lengths)), slots)
+    kept = [math.ceil(length / stride) for length in lengths]
+    return _leading(convolution(layer, spaced, activation), np.array(slots) // stride, kept), kept
+
+
+def log_mel(clips: list[Tensor], bins: int, device: torch.device) -> tuple[Tensor, list[int]]:
+    """Whisper's input as [frames, bins], for each clip's own length, and the clips' numbers of frames."""
+    lengths = [len(clip) // MEL_HOP for clip in clips]
+    slots = np.array(lengths) + math.ceil(MEL_WINDOW / MEL_HOP) + 1
+    mirrored = [functional.pad(clip[None], (MEL_WINDOW // 2,) * 2, "reflect")[0] for clip in clips]
+    samples = to_device(_joined(mirrored, slots * MEL_HOP), device)
+    with torch.autocast(device.type, enabled=False):
+        windows = _leading(samples.unfold(0, MEL_WINDOW, MEL_HOP), slots, lengths)
+        spectrum = torch.fft.rfft(windows * torch.hann_window(MEL_WINDOW, device=device))
+        power = spectrum.real.square() + spectrum.imag.square()
+        decibels = (power @ to_device(_mel_filters(bins), device)).clamp(min=1e-10).log10()
+    owners = to_device(owners_of(lengths), device)
+    loudest = decibels.new_full((len(clips),), -10).scatter_reduce(0, owners, decibels.amax(1), "amax")
+    return (decibels.maximum(loudest[owners, None] - 8) + 4) / 4, lengths
+
+
+@cache
+def _mel_filters(bins: int) -> np.ndarray:
+    filters = mel_filter_bank(201, bins, 0.0, 8000.0, SAMPLE_RATE, norm="slaney", mel_scale="slaney")
+    return filters.astype(np.float32)
+
+
+def convolve(extractor: Any, clips: list[Tensor], device: torch.device) -> tuple[Tensor, list[int]]:
+    """wav2vec 2.0's convolutions, giving [frames, channels] and the clips' numbers of frames."""
+    hop, span = 1, 1
     for layer in extractor.conv_layers:
         hop, span = hop * layer.conv.stride[0], span + hop * (layer.conv.kernel_size[0] - 1)
+    lengths = [(len(clip) - span) // hop + 1 for clip in clips]
+    if device.type == "cpu":
+        return torch.cat([_in_chunks(extractor, clip, hop, span) for clip in clips]), lengths
+    first, *later = extractor.conv_layers
+    on_device = to_device(torch.cat(clips), device).split([len(clip) for clip in clips])
+    slots = np.array([len(clip) // hop + 1 for clip in clips])
+    starts = [first(clip[None, None])[0].T for clip in on_device]  # its group norm is over one clip
+    frames = _joined(starts, slots * hop // first.conv.stride[0]).T[None]
+    for layer in later:
+        frames = layer(frames)
+    return _leading(frames[0].T, slots, lengths), lengths
+
+
+def _in_chunks(extractor: Any, samples: Tensor, hop: int, span: int) -> Tensor:
+    first = extractor.conv_layers[0]
     window = *first.conv.kernel_size, *first.conv.stride
     weight, bias = first.conv.weight[:, 0], first.conv.bias
     if isinstance(norm := getattr(first, "layer_norm", None), nn.GroupNorm):
@@ -60,13 +114,6 @@ def _finish(layer: Any) -> Callable[[Tensor], Tensor]:
     return layer.activation
 
 
-def convolve_padded(layer: nn.Conv1d, activation: Callable[[Tensor], Tensor], frames: Tensor) -> Tensor:
-    """A layer that pads with zeros. More of those change nothing, and leave few lengths to compile for."""
-    step = max(16, 1 << len(frames).bit_length() >> 3)
-    padded = functional.pad(frames, (0, 0, 0, -len(frames) % step))
-    return convolution(layer, padded, activation)[: math.ceil(len(frames) / layer.stride[0])]
-
-
 def _with_group_norm(weight: Tensor, norm: nn.GroupNorm, windows: Tensor) -> tuple[Tensor, Tensor]:
     """One linear layer for `weight` and a norm of each channel over time, from the windows' covariance."""
     exact, windows = weight.double(), windows.double()
@@ -75,17 +122,14 @@ def _with_group_norm(weight: Tensor, norm: nn.GroupNorm, windows: Tensor) -> tup
     return folded.to(weight.dtype), (norm.bias - folded @ windows.mean(0)).to(weight.dtype)
 
 
-def log_mel(samples: Tensor, bins: int) -> Tensor:
-    """Whisper's input, [bins, frames], for the clip's own length."""
-    with torch.autocast(samples.device.type, enabled=False):
-        window = torch.hann_window(400, device=samples.device)
-        spectrum = torch.stft(samples, 400, 160, window=window, return_complex=True)[:, :-1]
-        filters = _mel_filters(bins).to(samples.device)
-        decibels = (filters.T @ (spectrum.real.square() + spectrum.imag.square())).clamp(min=1e-10).log10()
-    return (decibels.clamp(min=decibels.max() - 8) + 4) / 4
+def _joined(parts: Sequence[Tensor], slots: Any) -> Tensor:
+    """The `parts` one after another, each filled up with zeros to the length of its slot."""
+    zeros = parts[0].new_zeros(()).expand(max(slots), *parts[0].shape[1:])
+    pairs = zip(parts, slots, strict=True)
+    return torch.cat([piece for part, slot in pairs for piece in (part, zeros[len(part) : slot])])
 
 
-@cache
-def _mel_filters(bins: int) -> Tensor:
-    filters = mel_filter_bank(201, bins, 0.0, 8000.0, SAMPLE_RATE, norm="slaney", mel_scale="slaney")
-    return torch.tensor(filters, dtype=torch.float32, device="cpu")
+def _leading(rows: Tensor, slots: np.ndarray, lengths: Sequence[int]) -> Tensor:
+    """The first rows of each slot, as many as `lengths` says."""
+    starts = np.cumsum(slots) - slots
+    return rows.index_select(0, to_device(starts.repeat(lengths) + positions_in(lengths), rows.device))

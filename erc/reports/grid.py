@@ -1,10 +1,13 @@
-"""Rows of cells as aligned text or as a Markdown table. The first row is the header."""
+"""Rows of cells as aligned text, Markdown, CSV or LaTeX. The first row is the header."""
 
+import csv
+import io
+import re
 from collections.abc import Sequence
 
 from rich.cells import cell_len
 
-from erc.reports.text import markdown_text, printable
+from erc.reports.text import latex_text, markdown_text, printable, spreadsheet_text
 
 Rows = Sequence[Sequence[str]]
 
@@ -28,3 +31,19 @@ def text_grid(rows: Rows) -> str:
 def markdown_grid(rows: Rows) -> str:
     lines = ["| " + " | ".join(map(markdown_text, row)) + " |" for row in rows]
     return "\n".join([lines[0], "|" + "---|" * len(rows[0]), *lines[1:]])
+
+
+def csv_grid(rows: Rows) -> str:
+    text = io.StringIO()
+    cells = (
+        [cell if re.fullmatch(r"-?[\d.]+", cell) else spreadsheet_text(cell) for cell in row] for row in rows
+    )
+    csv.writer(text, lineterminator="\n").writerows(cells)
+    return text.getvalue().rstrip("\n")
+
+
+def latex_grid(rows: Rows) -> str:
+    """A `tabular` for the booktabs package."""
+    header, *body = (" & ".join(map(latex_text, row)) + r" \\" for row in rows)
+    opening = rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}"
+    return "\n".join([opening, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"])

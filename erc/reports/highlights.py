@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from erc.reports.summary import Turn, field
+from erc.model.turns_erc import Turn
+from erc.reports.summary import field
 
 _MOST = 5
 

@@ -16,10 +16,10 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from erc.files import atomic
+from erc.model.turns_erc import Dialogue
 from erc.reports import highlights, summary
 from erc.reports.clips import ClipEncoder
 from erc.reports.colours import class_colours
-from erc.reports.summary import Dialogue
 from erc.reports.text import printable_lines, shortened
 from erc.reports.timeline import Timeline
 

@@ -16,9 +16,10 @@ from numpy.typing import ArrayLike
 from erc.evaluate_metrics.uncertainty import average_precision, confidences, precision_recall
 from erc.files import atomic
 from erc.model.errors_erc import ErcError
+from erc.model.turns_erc import Turn
 from erc.reports.colours import class_colours
 from erc.reports.results import SCORE_NAMES
-from erc.reports.summary import Turn, field
+from erc.reports.summary import field
 from erc.reports.text import printable, shortened
 
 MAX_PLOTTED_TURNS = 24
@@ -177,3 +178,21 @@ def confusion_plot(confusion: ArrayLike, classes: Sequence[str], path: str | Pat
             colour = "white" if shares[row, column] > 0.55 else _INK
             axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour)
         figure.colorbar(image, shrink=0.7, label="Share of the reference class")
+
+
+def learning_curve_plot(
+    curve: Mapping[str, Any], metric: str, kept_step: int | None, path: str | Path
+) -> None:
+    """The training loss and the validation `metric` by step, from a fold's `learning-curve.json`."""
+    panels = (
+        ("training", "loss", "Training loss"),
+        ("validation", metric, f"Validation {SCORE_NAMES[metric]}"),
+    )
+    with _figure(path, 8, 3.2) as figure:
+        for axes, (part, key, title) in zip(figure.subplots(1, 2, sharex=True), panels, strict=True):
+            points = [point for point in curve[part] if key in point]
+            axes.plot([point["step"] for point in points], [point[key] for point in points], marker=".")
+            axes.set(title=title, xlabel="Step")
+        if kept_step is not None:
+            axes.axvline(kept_step, color=_INK, linestyle=":", label="The step that was kept")
+            axes.legend()

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-Turn = Mapping[str, Any]
-Dialogue = Mapping[str, Any]
+from erc.model.turns_erc import Dialogue, Turn
 
 _READ = {
     ("text",): "the words, not the tone of voice",

@@ -7,8 +7,9 @@ from typing import TextIO
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
+from erc.model.turns_erc import Dialogue, Turn
 from erc.reports.grid import padded
-from erc.reports.summary import AGREEMENT_MEANING, Dialogue, Turn, clock, field, ranked, title, what_was_read
+from erc.reports.summary import AGREEMENT_MEANING, clock, field, ranked, title, what_was_read
 from erc.reports.text import encodable, printable
 
 _BAR_CELLS = 8
@@ -51,7 +52,7 @@ class TableWriter:
     def _table(self, turns: Sequence[Turn]) -> Iterator[str]:
         # Each column is its header, then every turn's lines.
         timed = all(turn.get("start") is not None for turn in turns)
-        places = [clock(turn["start"]) if timed else str(number) for number, turn in enumerate(turns, 1)]
+        places = [clock(turn["start"] or 0) if timed else str(number) for number, turn in enumerate(turns, 1)]
         place_width = max(map(len, places))
         columns = [("Time" if timed else "#", [[place.rjust(place_width)] for place in places])]
         speakers = [self._shown(field(turn, "speaker")) for turn in turns]

@@ -7,6 +7,11 @@ _SPACES = re.compile(r"\r\n|[\t\n\r\u2028\u2029]")
 # Control codes, the overrides that reorder a line, and halves of surrogate pairs, which no encoding accepts.
 CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$!#]|(?<!\w)_+|_+(?!\w)")
+_LATEX = str.maketrans(
+    {mark: f"\\{mark}" for mark in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
+)
 
 
 def printable(text: object) -> str:
@@ -34,6 +39,11 @@ def spreadsheet_text(text: str) -> str:
 def markdown_text(text: object) -> str:
     """Text that Markdown shows as written, in a paragraph or a table cell."""
     return _MARKDOWN.sub(lambda match: "".join(f"\\{mark}" for mark in match[0]), printable(text))
+
+
+def latex_text(text: object) -> str:
+    """Text that LaTeX sets as written."""
+    return printable(text).translate(_LATEX)
 
 
 def shortened(text: str, length: int) -> str:

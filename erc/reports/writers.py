@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, TextIO
 
-from erc.reports.summary import Dialogue, Turn
+from erc.model.turns_erc import Dialogue
 from erc.reports.terminal import TableWriter
 from erc.reports.text import CONTROLS, encodable, spreadsheet_text
 
@@ -18,7 +18,7 @@ class Writer(Protocol):
     def write(self, dialogue: Dialogue) -> None: ...
 
 
-def json_line(turn: Turn, *, ascii_only: bool = False) -> str:
+def json_line(turn: Mapping[str, Any], *, ascii_only: bool = False) -> str:
     """A turn as strict JSON, without a line break. Audio is kept only when it is a path."""
     line = json.dumps(_plain_turn(turn), ensure_ascii=ascii_only)
     return CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
@@ -79,7 +79,7 @@ WRITERS: dict[str, Callable[[TextIO, Sequence[str]], Writer]] = {
 }
 
 
-def _placed(dialogue: Dialogue) -> Iterator[Turn]:
+def _placed(dialogue: Dialogue) -> Iterator[dict[str, Any]]:
     """Each turn with where it came from. A field of the same name that the user gave is kept instead."""
     for number, turn in enumerate(dialogue["turns"], 1):
         yield {
@@ -90,7 +90,7 @@ def _placed(dialogue: Dialogue) -> Iterator[Turn]:
         }
 
 
-def _plain_turn(turn: Turn) -> dict[str, Any]:
+def _plain_turn(turn: Mapping[str, Any]) -> dict[str, Any]:
     keeps_audio = isinstance(turn.get("audio"), str | os.PathLike)
     return _plain({name: value for name, value in turn.items() if name != "audio" or keeps_audio})
 

@@ -2,20 +2,24 @@
 
 from pathlib import Path
 
-from erc.datasets_scripts.schema import Dialogue, Turn, new_turn
 from erc.model.audio_decoding_erc import open_audio
 from erc.model.errors_erc import ErcError
+from erc.model.turns_erc import Dialogue, Turn, new_turn
 from erc.speech.voice_activity import Segment, distinct_channels, find_speech
 
 _LISTED_TIMES = 10
 
 
-def read_recording(path: Path, asr_model: str, language: str | None) -> Dialogue:
-    turns, notes = _turns(path, asr_model, language)
+def read_recording(
+    path: Path, asr_model: str, language: str | None, device: str | None, dtype: str
+) -> Dialogue:
+    turns, notes = _turns(path, asr_model, language, device, dtype)
     return {"dialogue_id": path.stem, "source": str(path), "notes": notes, "turns": turns}
 
 
-def _turns(path: Path, asr_model: str, language: str | None) -> tuple[list[Turn], list[str]]:
+def _turns(
+    path: Path, asr_model: str, language: str | None, device: str | None, dtype: str
+) -> tuple[list[Turn], list[str]]:
     """The turns, and notes on what the user should know about them."""
     with open_audio(path) as source:
         if source.frames <= 0:
@@ -28,7 +32,7 @@ def _turns(path: Path, asr_model: str, language: str | None) -> tuple[list[Turn]
         from erc.speech.transcription import transcribe
         from erc.speech.whisper import load_whisper
 
-        whisper = load_whisper(asr_model)
+        whisper = load_whisper(asr_model, device, dtype)
         texts, heard = transcribe(source, segments, whisper, language and whisper.language_code(language))
 
     spoken = {segment: text for segment, text in texts.items() if text}

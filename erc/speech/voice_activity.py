@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from erc.model.audio_decoding_erc import Source, require
+from erc.model.audio_decoding_erc import Source, install_extra, require
 from erc.model.audio_erc import SAMPLE_RATE, read_pieces, resampled
 
 # Whisper hears 30 s at a time. Longer speech is split at its longest pause.
@@ -104,7 +104,7 @@ def _blocks(source: Source, channels: list[int]) -> Iterator[np.ndarray]:
 
 @cache
 def _session() -> Any:
-    require("onnxruntime", extra="recordings")
+    require("onnxruntime", install_extra("recordings", "onnxruntime"))
     return _silero().load_silero_vad(sequence=True).session
 
 
@@ -112,6 +112,6 @@ def _session() -> Any:
 def _silero() -> Any:
     threads = torch.get_num_threads()
     try:
-        return require("silero_vad", extra="recordings")
+        return require("silero_vad", install_extra("recordings", "silero-vad"))
     finally:
         torch.set_num_threads(threads)  # importing silero_vad sets it to 1 for the whole process

@@ -12,17 +12,20 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from transformers import AutoConfig, WhisperForConditionalGeneration, WhisperProcessor
-from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
+from transformers.models.whisper.tokenization_whisper import LANGUAGES, TO_LANGUAGE_CODE
 
-from erc.hub.pretrained import load_options, loading
+from erc.hub.pretrained import load_options, loading, resolve_device
 from erc.model.audio_erc import SAMPLE_RATE
 from erc.model.errors_erc import ErcError
 from erc.model.kernels_erc import prepare
+from erc.model.precision_erc import resolve_dtype
 
 WINDOW_SECONDS = 30
 POSITIONS_PER_SECOND = 50
 
-_MAX_TOKENS_PER_SECOND = 20  # twice the fastest English; only a decoder caught in a loop writes more
+# Indic scripts take about three tokens a character. Only a decoder that is caught in a loop writes more.
+_MAX_TOKENS_PER_SECOND = 70
+_ENGLISH_VOCABULARY = 51_864
 
 
 @dataclass
@@ -37,8 +40,10 @@ class Hypothesis:
 
 
 class Whisper:
-    def __init__(self, name: str) -> None:
-        with loading(name):
+    def __init__(self, name: str, device: str | None = None, dtype: str = "auto") -> None:
+        self.name, self.device = name, resolve_device(device)
+        self.dtype = resolve_dtype(dtype, self.device)
+        with loading(name), torch.inference_mode(False):
             options = load_options(
                 name, "tokenizer.json", "preprocessor_config.json", "generation_config.json"
             )
@@ -46,16 +51,29 @@ class Whisper:
             if config.model_type != "whisper":
                 raise ValueError(f"it is a {config.model_type} model, not a Whisper model")
             self.processor = WhisperProcessor.from_pretrained(name, **options)
-            dtype = torch.float16 if torch.cuda.is_available() else torch.float32
-            model = WhisperForConditionalGeneration.from_pretrained(
-                name, dtype=dtype, use_safetensors=True, **options
-            )
-        self.name, self.settings = name, model.generation_config
-        self.model = model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
-        self.languages = {token[2:-2]: i for token, i in getattr(self.settings, "lang_to_id", {}).items()}
+            model = WhisperForConditionalGeneration.from_pretrained(name, dtype=self.dtype, **options)
+            self.model, self.settings = model.to(self.device).eval(), model.generation_config
+        # Fine-tuned checkpoints often lack the generation settings that name these, but never the tokens.
+        self.token = self.processor.tokenizer.get_vocab()
+        is_multilingual = getattr(self.settings, "is_multilingual", config.vocab_size > _ENGLISH_VOCABULARY)
+        codes = [code for code in LANGUAGES if is_multilingual and f"<|{code}|>" in self.token]
+        self.languages = {code: self.token[f"<|{code}|>"] for code in codes}
+        self.ends = np.atleast_1d(self.settings.eos_token_id).tolist()
         self.alignment_heads = _alignment_heads(config, self.settings)
-        prepare(self.model.model.decoder)  # about three times faster on the few rows of a decoding step
-        prepare(self.model.proj_out)
+        prepare(self.model)
+
+    @property
+    def pinned_language(self) -> str | None:
+        """The language that the checkpoint was fine-tuned for, if it names one."""
+        if not self.languages:
+            return None
+        if named := getattr(self.settings, "language", None):
+            return self.language_code(named.strip("<|>"))
+        prompts = (
+            getattr(source, "forced_decoder_ids", None) for source in (self.settings, self.model.config)
+        )
+        forced = {token for _, token in next((prompt for prompt in prompts if prompt), [])}
+        return next((code for code, token in self.languages.items() if token in forced), None)
 
     def language_code(self, language: str) -> str:
         """The code, such as "de", for a code or an English name."""
@@ -70,32 +88,36 @@ class Whisper:
     @torch.inference_mode()
     def transcribe(self, windows: list[np.ndarray], language: str | None) -> tuple[list[Hypothesis], str]:
         """A hypothesis per window of at most 30 s, and their language, which is detected if not given."""
-        settings, end = self.settings, self.settings.eos_token_id
+        settings, no_timestamps = self.settings, self.token["<|notimestamps|>"]
+        language = language or self.pinned_language
         seconds = [len(window) / SAMPLE_RATE for window in windows]
         decoder = _Decoder(self.model, torch.cat([self._encode(w) for w in windows]), self.alignment_heads)
         logits, _ = decoder.step([[settings.decoder_start_token_id]] * len(windows))
-        no_speech = logits.softmax(-1)[:, settings.no_timestamps_token_id - 1]  # the token just before it
+        no_speech = logits.softmax(-1)[:, no_timestamps - 1]  # the token just before it
         hypotheses = [Hypothesis(p) for p in no_speech.tolist()]
-        prompt = [settings.no_timestamps_token_id]
+        prompt = [no_timestamps]
         if self.languages:
             votes = np.dot(seconds, logits[:, list(self.languages.values())].softmax(-1).cpu().numpy())
             language = language or list(self.languages)[votes.argmax()]
-            prompt = [self.languages[language], settings.task_to_id["transcribe"], *prompt]
+            prompt = [self.languages[language], self.token["<|transcribe|>"], *prompt]
 
         room = self.model.config.max_target_positions - len(prompt) - 1
         limits = [min(room, int(_MAX_TOKENS_PER_SECOND * (s + 1))) for s in seconds]
         running, inputs = list(zip(hypotheses, limits, strict=True)), [prompt] * len(windows)
+        # Language, task and timestamp tokens follow the end of text.
+        special = torch.arange(logits.shape[1], device=self.device) > self.token["<|endoftext|>"]
+        special[self.ends] = False
         while running:
             logits, attention = decoder.step(inputs)
-            logits[:, end + 1 :] = -torch.inf  # language, task and timestamp tokens
+            logits[:, special] = -torch.inf
             logits[:, settings.suppress_tokens or []] = -torch.inf
             scores, tokens = logits.log_softmax(-1).max(-1)
             for (hypothesis, _), token, score, weights in zip(
                 running, tokens.tolist(), scores.tolist(), attention.cpu().numpy(), strict=True
             ):
                 hypothesis.log_probability += score
-                hypothesis.finished = token == end
-                if token != end:
+                hypothesis.finished = token in self.ends
+                if not hypothesis.finished:
                     hypothesis.tokens.append(token)
                     hypothesis.attention.append(weights)
             rows = [i for i, (h, limit) in enumerate(running) if not h.finished and len(h.tokens) < limit]
@@ -112,8 +134,8 @@ class Whisper:
 
 
 @cache
-def load_whisper(name: str) -> Whisper:
-    return Whisper(name)
+def load_whisper(name: str, device: str | None = None, dtype: str = "auto") -> Whisper:
+    return Whisper(name, device, dtype)
 
 
 class _Decoder:

@@ -4,80 +4,66 @@ import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from erc.evaluation.dialogues import Dialogues
+from erc.evaluation.tasks import Classes
 from erc.model.batching_erc import Part
 from erc.model.conversation_erc import Conversation
 from erc.model.errors_erc import ErcError
 from erc.model.losses_erc import NO_LABEL
 from erc.model.processing_erc import ErcProcessor
-from erc.model.turns_erc import excerpt
+from erc.model.turns_erc import Dialogue, excerpt
 from erc.training.features import FeatureStore
 
 
 class Segments(torch.utils.data.Dataset):
-    """`size` runs of at most `window` turns: epoch after epoch over the dialogues, each epoch shuffled.
+    """The dialogues, cut into runs of at most `window` turns that have a label.
 
-    An item depends only on the seed and its index. So a resumed run, and one that is spread over
-    more processes, meet exactly the same batches.
+    With `subsequences`, each run is replaced by a random one from its dialogue. That draw depends only on
+    the seed, the `epoch` and the index, so a resumed run meets the same examples.
     """
 
     def __init__(
-        self, dialogues: Dialogues, numbers: Sequence[int], window: int, subsequences: bool, seed: int
+        self, dialogues: Sequence[Dialogue], classes: Classes, window: int, subsequences: bool, seed: int
     ) -> None:
         self.dialogues, self.window, self.subsequences, self.seed = dialogues, window, subsequences, seed
-        self.slots = []
-        for number, dialogue in dialogues.numbered(numbers):
-            labelled = dialogues.task.learned.votes(dialogue["turns"]).sum(1)
-            starts = range(0, len(labelled), window)
-            self.slots += [(number, start) for start in starts if labelled[start : start + window].any()]
-        if not self.slots:
+        self.epoch = 0
+        self.spans = []
+        for number, dialogue in enumerate(dialogues):
+            votes = classes.votes(dialogue["turns"]).sum(1)
+            runs = ((start, min(start + window, len(votes))) for start in range(0, len(votes), window))
+            self.spans += [(number, start, stop) for start, stop in runs if votes[start:stop].any()]
+        if not self.spans:
             raise ErcError("no training turn has a label")
-        self.size = len(self.slots)
-        self.epoch_turns = sum(min(window, dialogues.lengths[number] - start) for number, start in self.slots)
 
     def __len__(self) -> int:
-        return self.size
+        return len(self.spans)
 
     def __getitem__(self, index: int) -> Part:
-        number, start, stop = self.span(index)
+        number, start, stop = self.spans[index]
         dialogue, conversation = self.dialogues[number], Conversation()
+        if self.subsequences:
+            chance, turns = random.Random(f"{self.seed} {self.epoch} {index}"), len(dialogue["turns"])
+            longest = min(self.window, turns)
+            length = chance.choice([longest, chance.randint(math.ceil(longest / 2), longest)])
+            start = chance.randint(0, turns - length)
+            stop = start + length
         for turn in dialogue["turns"][:start]:  # speakers get the numbers that they will have in prediction
             conversation.speaker_number(turn["speaker"])
         return Part(number, dialogue, start, stop, conversation)
 
-    def span(self, index: int) -> tuple[int, int, int]:
-        epoch, position = divmod(index, len(self.slots))
-        number, start = self.slots[_order(len(self.slots), self.seed, epoch)[position]]
-        turns = self.dialogues.lengths[number]
-        if not self.subsequences:
-            return number, start, min(start + self.window, turns)
-        chance, longest = random.Random(f"{self.seed} {index}"), min(self.window, turns)
-        length = chance.choice([longest, chance.randint(math.ceil(longest / 2), longest)])
-        start = chance.randint(0, turns - length)
-        return number, start, start + length
-
-    def longest(self) -> int:
-        """The most turns that any example has: the model is never run on more."""
-        return max(stop - start for _, start, stop in map(self.span, range(self.size)))
-
-
-@lru_cache(maxsize=2)
-def _order(count: int, seed: int, epoch: int) -> np.ndarray:
-    return np.random.default_rng([seed, epoch]).permutation(count)
-
 
 @dataclass
 class Collator:
-    """Modalities in `features` come from the cache, and the others from the processor."""
+    """Modalities in `features` come from the cache, and the others from the processor.
 
-    dialogues: Dialogues
+    With `responses`, each turn also gets its next turn, for the generation loss.
+    """
+
     processor: ErcProcessor
+    classes: Classes
     features: dict[str, FeatureStore] = field(default_factory=dict)
     responses: bool = False
 
@@ -85,16 +71,15 @@ class Collator:
         live = [name for name in ("text", "audio") if name not in self.features]
         inputs = dict(self.processor([p.dialogue for p in parts], [p.conversation for p in parts], live))
         for name, store in self.features.items():
-            inputs[f"{name}_features"] = torch.cat([store.read(p.number, p.start, p.stop) for p in parts])
+            inputs[f"{name}_features"] = torch.cat([store.read(p.whole, p.start, p.stop) for p in parts])
         return inputs
 
     def __call__(self, parts: Sequence[Part]) -> dict[str, Tensor]:
         inputs = self.inputs(parts)
         turns = [turn for part in parts for turn in part.dialogue["turns"]]
-        classes = self.dialogues.task.learned
-        labels = torch.from_numpy(classes.majorities(turns))
+        labels = torch.from_numpy(self.classes.majorities(turns))
         inputs["labels"] = labels.where(labels >= 0, NO_LABEL)
-        inputs["votes"] = torch.from_numpy(classes.votes(turns))
+        inputs["votes"] = torch.from_numpy(self.classes.votes(turns))
         if self.responses:
             following = [excerpt(part.whole, part.start + 1, part.stop + 1) for part in parts]
             encoded = self.processor(following, [part.conversation for part in parts], ["text"])

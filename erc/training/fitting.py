@@ -1,33 +1,32 @@
-"""Trains one model on one fold: frozen features, the utterance-level stage, then the Trainer."""
+"""Trains one model on one fold, as a recipe prescribes."""
 
-import sys
 from collections.abc import Mapping
-from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-import torch
 from safetensors.torch import load_file
-from transformers import TrainingArguments, set_seed
+from transformers import PrinterCallback, ProgressCallback, set_seed
 
 from erc import processes
-from erc.evaluation.dialogues import Dialogues, Fold
-from erc.evaluation.tasks import training_task
-from erc.model.errors_erc import ErcError
-from erc.model.fusion_erc import Features
-from erc.model.kernels_erc import has_fast_bfloat16
+from erc.datasets_scripts import Corpus
+from erc.datasets_scripts.folds import Fold
+from erc.datasets_scripts.schema import all_turns
+from erc.evaluation.tasks import Task, training_task
 from erc.model.modeling_erc import ErcModel
 from erc.model.processing_erc import ErcProcessor
 from erc.training import cache
-from erc.training.assembly import choose_trained_weights, continued_model, new_model
-from erc.training.examples import Collator, Segments
-from erc.training.features import FeatureStore, encoder_key, spread_sample
-from erc.training.lora import merge_lora
+from erc.training.arguments import dtype_of, run_arguments
+from erc.training.assembly import assembled, continued
+from erc.training.callbacks import KeepBestAndLatest, Progress, last_whole_checkpoint
+from erc.training.examples import Segments
+from erc.training.features import encoder_key
+from erc.training.post_hoc import LOWER_IS_BETTER, selection_metric
 from erc.training.recipes import RECIPES, Settings
 from erc.training.schedules import schedule
 from erc.training.trainer import ErcTrainer
 
+ENCODER_RATES = {"lora": 2e-4, "full": 3e-5}
 # What the utterance-level stage takes from the run's own arguments; its schedule is its own.
 _STAGE_ARGUMENTS = (
     "use_cpu",
@@ -43,114 +42,77 @@ _STAGE_ARGUMENTS = (
 @dataclass(frozen=True)
 class Job:
     settings: Settings
-    dialogues: Dialogues
+    corpus: Corpus
+    task: Task
     fold: Fold
     seed: int
     arguments: Mapping[str, Any]  # of `TrainingArguments`, as the user gave them
-    work: Path
+    work: Path  # gets the step checkpoints and the loggers' files
     start_from: str | None = None
 
     def build(self) -> tuple[ErcModel, ErcProcessor]:
         set_seed(self.seed)
+        longest = max(len(dialogue["turns"]) for dialogue in self.fold.train)
         if self.start_from is None:
-            return new_model(self.settings, self.dialogues.task)
-        return continued_model(self.start_from, self.settings, self.dialogues.task)
+            return assembled(self.settings, self.task, longest)
+        return continued(self.start_from, self.settings, self.task, longest)
 
+    @property
+    def metric(self) -> str:
+        """The validation score that picks the best step."""
+        asked = self.arguments.get("metric_for_best_model")
+        return selection_metric(self.task, self.fold.validation, self.settings.loss, asked, strict=True)
 
-def training_arguments(folder: Path, given: Mapping[str, Any]) -> TrainingArguments:
-    """Defaults that follow the hardware. Making them also joins the other processes, if there are any."""
-    on_cpu = given.get("use_cpu", not torch.accelerator.is_available())
-    device = torch.device("cpu") if on_cpu else torch.accelerator.current_accelerator() or torch.device("cpu")
-    defaults = {
-        "use_cpu": on_cpu,
-        "bf16": has_fast_bfloat16(device) and not given.get("fp16"),
-        "dataloader_pin_memory": device.type == "cuda",
-        "logging_nan_inf_filter": False,
-        "ddp_find_unused_parameters": True,
-        "disable_tqdm": False,
-    }
-    fixed = {"output_dir": str(folder), "remove_unused_columns": False, "load_best_model_at_end": False}
-    try:
-        arguments = TrainingArguments(**{**defaults, **given, **fixed})
-    except (TypeError, ValueError) as error:
-        raise ErcError(f"bad training arguments: {error}") from error
-    if arguments.n_gpu > 1:  # `DataParallel` would cut the unpadded batch in the wrong places
-        arguments._n_gpu = 1
-    return arguments
+    def only_scored(self) -> "Job":
+        """The same job without the turns that have no majority among the task's classes."""
+        kept = self.task.reported.only_scored
+        parts: Any = {name: kept(getattr(self.fold, name)) for name in ("train", "validation", "test")}
+        return replace(self, fold=replace(self.fold, **parts))
 
 
 def fit(job: Job, model: ErcModel, processor: ErcProcessor) -> ErcTrainer:
-    """Leaves `model` with the weights that were best on validation data."""
-    settings, dialogues, fold = job.settings, job.dialogues, job.fold
-    segments = Segments(dialogues, fold.train, settings.window, settings.subsequences, job.seed)
-    given = {
-        **selection(job),
-        **schedule(settings, segments, job.arguments, processes.count()),
-        "seed": job.seed,
-    }
-    args = training_arguments(job.work / "steps", given)
-    segments.size = (
-        args.max_steps * args.train_batch_size * args.gradient_accumulation_steps * args.world_size
+    """Leaves `model` calibrated, with the weights that were best on validation data."""
+    settings, fold = job.settings, job.fold
+    segments = Segments(fold.train, job.task.learned, model.config.window, False, job.seed)
+    chosen = {"metric_for_best_model": job.metric, "greater_is_better": job.metric not in LOWER_IS_BETTER}
+    plan = schedule(settings, segments, job.arguments, processes.count())
+    args = run_arguments(job.work, {**plan, **chosen, "seed": job.seed})
+    args.load_best_model_at_end = True  # set afterwards, so that saves need not fall on evaluations alone
+
+    if "audio" in model.config.modalities and settings.audio_tuning == "staged":
+        model.audio.load_state_dict(load_file(_tuned_speech_encoder(job, model, processor, dtype_of(args))))
+        settings = replace(settings, audio_tuning="frozen")
+    callbacks = [KeepBestAndLatest(), Progress()]
+    trainer = ErcTrainer(
+        model,
+        args,
+        None,
+        fold.train,
+        fold.validation,
+        processor,
+        settings=settings,
+        task=job.task,
+        callbacks=callbacks,
     )
-    model.config.window = segments.longest()
-    model.to(args.device)
-
-    collator = Collator(dialogues, processor, responses=settings.beta > 0)
+    for stock in (PrinterCallback, ProgressCallback):
+        trainer.remove_callback(stock)
     for name in model.config.modalities:
-        if settings.tuning(name) == "staged":
-            model.audio.load_state_dict(load_file(_tuned_speech_encoder(job, model, processor, args.bf16)))
-        is_frozen = settings.tuning(name) in ("frozen", "staged")
-        # Mixed layers differ widely in scale, so they are standardised in any recipe.
-        standardise = job.start_from is None and (
-            is_frozen or settings.standardise or (name == "audio" and settings.audio_mix)
-        )
-        if is_frozen:
-            sample = fold.train
-            store = FeatureStore(name, model, processor, dialogues, fold.all, args.bf16)
-            collator.features[name] = store
-        elif standardise:
-            sample = spread_sample(dialogues, fold.train)
-            store = FeatureStore(name, model, processor, dialogues, sample, args.bf16)
-        if standardise:
-            rows = (store.read(number, 0, dialogues.lengths[number]) for number in sample)
-            cast(Features, model.fusion.features[name]).fit(rows)
+        if settings.tuning(name) == "frozen":  # in the corpus's own shards, which other folds then share
+            for dialogues in job.corpus.dialogues.values():
+                trainer.feature_store(name).add(dialogues, [] if settings.drop_unscored else fold.all)
+        elif settings.encoder_learning_rate is None:
+            trainer.encoder_rates[name] = ENCODER_RATES[settings.tuning(name)]
 
+    if saved := last_whole_checkpoint(job.work):
+        processes.say(f"Resuming from step {saved.name.removeprefix('checkpoint-')}.")
     set_seed(job.seed)  # whether or not the stage ran, or came from the cache
-    choose_trained_weights(model, settings)
-    trainer = ErcTrainer(model, args, settings, segments, fold.validation, collator)
-    with redirect_stdout(sys.stderr):
-        trainer.train()
-    merge_lora(model)
-    model.__dict__.pop("forward", None)  # the autocast wrapper of accelerate
+    trainer.train(saved and str(saved))
     return trainer
 
 
-def selection(job: Job) -> dict[str, Any]:
-    """The validation score that picks the best step: the corpus's headline, or KL where there are votes."""
-    task = job.dialogues.task
-    turns = [
-        turn for _, dialogue in job.dialogues.numbered(job.fold.validation) for turn in dialogue["turns"]
-    ]
-    if not task.reported.votes(turns).any():
-        raise ErcError("no validation turn has a label, so the best step cannot be chosen")
-    metric = "micro_f1" if task.corpus == "dailydialog" else "weighted_f1"
-    if (task.panel and job.settings.loss != "hard") or not set(task.reported.majorities(turns)) - {
-        -1,
-        task.ignored,
-    }:
-        metric = "kl"
-    metric = job.arguments.get("metric_for_best_model", metric).removeprefix("eval_")
-    usable = ["wa", "ua", "weighted_f1", "micro_f1", "macro_f1", "kl", "ece"]
-    usable += ["wa_4", "ua_4"] if task.four_way else []
-    usable += ["aupr_maxp", "aupr_entropy", "aupr_agreement"] if task.panel else []
-    if metric not in usable:
-        raise ErcError(f"--metric_for_best_model is {metric!r}; choose from {', '.join(usable)}")
-    return {"metric_for_best_model": metric, "greater_is_better": metric not in ("kl", "ece")}
-
-
-def _tuned_speech_encoder(job: Job, model: ErcModel, processor: ErcProcessor, bfloat16: bool) -> Path:
+def _tuned_speech_encoder(job: Job, model: ErcModel, processor: ErcProcessor, dtype: Any) -> Path:
     """The paper's first stage, on this fold's training turns alone. Recipes share it through the cache."""
-    corpus, fold, given = job.dialogues.corpus, job.fold, job.settings
+    corpus, fold, given = job.corpus, job.fold, job.settings
     settings = replace(
         RECIPES["utterance"],
         modalities="audio",
@@ -160,28 +122,18 @@ def _tuned_speech_encoder(job: Job, model: ErcModel, processor: ErcProcessor, bf
         min_epochs=given.stage_epochs,
         max_epochs=given.stage_epochs,
     )
+    task = training_task(corpus, corpus.conventions.default_tasks.get("utterance"), raw_votes=False)
+    arguments = {name: job.arguments[name] for name in _STAGE_ARGUMENTS if name in job.arguments}
+    stage = Job(settings, corpus, task, fold, job.seed, arguments, job.work / "stage").only_scored()
     clips = [
-        cache.clip_key(turn)
-        for _, dialogue in Dialogues(corpus, job.dialogues.task).numbered(fold.all)
-        for turn in dialogue["turns"]
+        [[cache.clip_key(turn), turn["labels"]] for turn in all_turns(dialogues)]
+        for dialogues in (stage.fold.train, stage.fold.validation)
     ]
     path = cache.entry(
-        "encoders",
-        encoder_key("audio", model, processor, bfloat16),
-        [corpus.digest, clips, fold.train, fold.validation, job.seed, asdict(settings)],
+        "encoders", encoder_key("audio", model, processor, dtype), clips, job.seed, asdict(settings)
     )
     if not all(processes.gather(cache.is_whole(path))):
         processes.say("Fine-tuning the speech encoder on single utterances.")
-        task = training_task(corpus, 4 if corpus.name == "iemocap" else None, raw_votes=False)
-        arguments = {name: job.arguments[name] for name in _STAGE_ARGUMENTS if name in job.arguments}
-        stage = Job(
-            settings,
-            Dialogues(corpus, task, drop_unscored=True),
-            fold,
-            job.seed,
-            arguments,
-            job.work / "stage",
-        )
         tuned = fit(stage, *stage.build()).model.audio.state_dict()
         if processes.is_main():
             cache.store(path, tuned)

@@ -6,8 +6,9 @@ from peft import LoraConfig, inject_adapter_in_model
 from peft.tuners import lora
 from torch import Tensor, nn
 from transformers import PreTrainedModel
+from transformers.pytorch_utils import Conv1D
 
-from erc.model.kernels_erc import compute_dtype, round_to_half
+from erc.model.precision_erc import compute_dtype
 
 
 class _Layer(lora.Linear):
@@ -21,15 +22,21 @@ class _Layer(lora.Linear):
 
 
 def add_lora(backbone: PreTrainedModel, rank: int) -> None:
-    """Only the updates are left trainable."""
+    """Give an update to each linear layer of the repeated blocks. Only the updates are left trainable."""
+    blocks = tuple(f"{path}." for path, one in backbone.named_modules() if isinstance(one, nn.ModuleList))
     # WavLM's attention reads its layers' weights directly, so it would not notice updates.
-    part = "feed_forward" if backbone.config.model_type == "wavlm" else "layer"
-    layers = [
-        path for path, layer in backbone.named_modules() if isinstance(layer, nn.Linear) and part in path
-    ]
-    config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=layers)
-    config._register_custom_module({nn.Linear: _Layer})
+    part = "feed_forward" if backbone.config.model_type == "wavlm" else ""
+    layers = {
+        path: layer
+        for path, layer in backbone.named_modules()
+        if isinstance(layer, nn.Linear | Conv1D) and path.startswith(blocks) and part in path
+    }
+    transposed = any(isinstance(layer, Conv1D) for layer in layers.values())  # GPT-2's linear layers
+    config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=list(layers), fan_in_fan_out=transposed)
     inject_adapter_in_model(config, backbone)
+    for module in backbone.modules():
+        if type(module) is lora.Linear:
+            module.__class__ = _Layer
 
 
 def merge_lora(model: nn.Module) -> None:
@@ -37,6 +44,5 @@ def merge_lora(model: nn.Module) -> None:
     for path, module in list(model.named_modules()):
         if isinstance(module, lora.LoraLayer):
             module.merge()
-            round_to_half(module.weight)
             model.set_submodule(path, module.get_base_layer())
         module.__dict__.pop("peft_config", None)

@@ -16,13 +16,14 @@ _RECORDED = (
     "world_size",
     "warmup_steps",
     "bf16",
+    "fp16",
     "metric_for_best_model",
 )
 
 
-def training_record(job: Job, recipe: str, trainer: ErcTrainer) -> dict[str, Any]:
+def training_record(job: Job, recipe: str, kfold: int | None, trainer: ErcTrainer) -> dict[str, Any]:
     """How the checkpoint was made, without any local path."""
-    config, corpus = trainer.model.config, job.dialogues.corpus
+    config, corpus = trainer.model.config, job.corpus
     absent = tuple(f"{name}_" for name in ("text", "audio") if name not in config.modalities)
     settings = {
         name: value
@@ -40,6 +41,12 @@ def training_record(job: Job, recipe: str, trainer: ErcTrainer) -> dict[str, Any
         },
         "fold": job.fold.number,
         "seed": job.seed,
+        "split": {
+            "data": corpus.unsplit_digest,
+            "split_seed": corpus.split_seed,
+            "group_by": job.fold.group_by or corpus.group_by,
+            "kfold": kfold,
+        },
         "labels": config.labels,
         "modalities": config.modalities,
         "encoders": {"text": config.text_encoder_id, "audio": config.audio_encoder_id},

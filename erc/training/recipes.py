@@ -29,7 +29,7 @@ class Settings:
     """The defaults are the `default` recipe."""
 
     modalities: str | None = _setting(
-        None, "default: what the data holds", ("text", "audio", "both"), shape=True
+        None, "what the model reads (default: what the data holds)", ("text", "audio", "both"), shape=True
     )
     classes: int | None = _setting(
         None, "IEMOCAP's task (default: 5, or 4 for utterance and 6 for cogbart)", (4, 5, 6)
@@ -42,53 +42,70 @@ class Settings:
         None, "train on a seeded sample of this many dialogues", least=1
     )
 
-    text_encoder: str = _setting("FacebookAI/roberta-base", "Hub id or folder", shape=True)
+    text_encoder: str = _setting("FacebookAI/roberta-base", "the text encoder's Hub id or folder", shape=True)
     text_tuning: str = _setting("lora", "how the text encoder is trained", TUNINGS)
     text_context: int = _setting(
-        384, "tokens in the text encoder's window of turns; 0: each turn alone", shape=True
+        384, "tokens in the text encoder's window of turns; 0 reads each turn alone", shape=True
     )
     speaker_prefix: str = _setting(
-        "none", "put before each turn's text; name is not anonymous", ("none", "letter", "name"), shape=True
+        "none",
+        "what to put before each turn's text; a model that reads names is not anonymous",
+        ("none", "letter", "name"),
+        shape=True,
     )
-    audio_encoder: str = _setting("openai/whisper-base", "Hub id or folder", shape=True)
+    audio_encoder: str = _setting("openai/whisper-small", "the speech encoder's Hub id or folder", shape=True)
     audio_tuning: str = _setting(
-        "frozen", "staged: tuned on single utterances first, then frozen", (*TUNINGS, "staged")
+        "frozen",
+        "how the speech encoder is trained; staged tunes it on single utterances, then freezes it",
+        (*TUNINGS, "staged"),
     )
     audio_layers: float | None = _setting(
-        0.67, "keep this many of the lowest layers, or this fraction", least=0.01, shape=True
+        0.5, "keep this many of the speech encoder's lowest layers, or this fraction", least=0.01, shape=True
     )
     audio_trim: bool = _setting(True, "leave out the silence at both ends of each clip", shape=True)
-    audio_mix: bool = _setting(True, "learn a mix of all kept layers, rather than read the last", shape=True)
+    audio_pooled_layers: int = _setting(
+        3,
+        "read the mean and deviation of this many of the top kept layers; 0 reads the last one's mean",
+        shape=True,
+    )
     lora_rank: int = _setting(16, "rank of the LoRA updates", least=1)
     standardise: bool = _setting(True, "standardise a tuned encoder's vectors, as a frozen one's always are")
     encoder_dropout: bool = _setting(False, "keep the dropout that a tuned encoder was pretrained with")
 
     dialogue_model: str = _setting(
-        "relative", "the model along the turns", ("relative", "seq2seq", "plain", "none"), shape=True
+        "relative",
+        "the model that relates the turns of a dialogue",
+        ("relative", "seq2seq", "plain", "none"),
+        shape=True,
     )
-    dialogue_layers: int = _setting(2, "its blocks; 0 removes it", shape=True)
-    dialogue_heads: int = _setting(4, "its attention heads", least=1, shape=True)
-    hidden_size: int | None = _setting(256, "its width (cogbart: BART's)", least=1, shape=True)
-    feedforward_size: int = _setting(512, "its feed-forward width", least=1, shape=True)
-    window: int = _setting(32, "the most turns that it sees at once", least=1)
+    dialogue_layers: int = _setting(2, "the dialogue model's number of blocks", shape=True)
+    dialogue_heads: int = _setting(4, "the dialogue model's number of attention heads", least=1, shape=True)
+    hidden_size: int | None = _setting(
+        256, "the dialogue model's width (cogbart uses BART's)", least=1, shape=True
+    )
+    feedforward_size: int = _setting(512, "the dialogue model's feed-forward width", least=1, shape=True)
+    window: int = _setting(32, "the most turns that the dialogue model sees at once", least=1)
     two_sided: bool = _setting(
         False, "let CoG-BART's window see later turns; such a model cannot stream", shape=True
     )
-    dropout: float = _setting(0.1, "in the dialogue model", most=0.9)
-    input_dropout: float = _setting(0.1, "on the encoders' vectors", most=0.9)
+    dropout: float = _setting(0.1, "dropout in the dialogue model", most=0.9)
+    input_dropout: float = _setting(0.1, "dropout on the encoders' vectors", most=0.9)
+    audio_dropout: float | None = _setting(
+        0.6, "dropout on the speech vector, in place of --input_dropout", most=0.9
+    )
     modality_dropout: float = _setting(
-        0.15, "how often a dialogue loses its text, and how often its audio", most=0.5
+        0.15, "the share of training dialogues whose text is hidden, and of those whose audio is", most=0.5
     )
 
-    loss: str = _setting("soft", "the emotion loss", ("hard", "soft", "dpn-kl", "dirichlet-multinomial"))
-    kl_weight: float = _setting(20.0, "λ of DPN-KL")
+    loss: str = _setting("soft", "the emotion loss", ("hard", "soft", "dpn-kl"))
+    kl_weight: float = _setting(20.0, "λ, the weight of the KL term in the dpn-kl loss")
     alpha: float = _setting(0.0, "weight of the supervised contrastive loss", most=1)
     beta: float = _setting(0.0, "weight of the next-utterance generation loss (BART only)", most=1)
     generation_share: float = _setting(
-        1.0, "estimate that loss from this random share of a batch's turns", least=0.01, most=1
+        1.0, "estimate the generation loss from this random share of a batch's turns", least=0.01, most=1
     )
     tau: float = _setting(0.07, "temperature of the contrastive loss", least=1e-3)
-    calibrate: bool = _setting(True, "fit a temperature and a tilt towards rare classes on validation data")
+    calibrate: bool = _setting(True, "fit temperature scaling and logit adjustment on validation data")
 
     sampling: str = _setting(
         "exponential", "how teacher forcing decays", ("exponential", "linear", "inverse-sigmoid")
@@ -99,15 +116,15 @@ class Settings:
 
     batch_turns: int = _setting(48, "turns in a batch, on average, over all processes", least=1)
     training_turns: int = _setting(30_000, "turns to train on in all, which sets the epochs", least=1)
-    min_epochs: float = _setting(2.0, "however large the corpus", least=0.01)
-    max_epochs: float = _setting(30.0, "however small the corpus", least=0.01)
+    min_epochs: float = _setting(2.0, "the fewest epochs, however large the corpus", least=0.01)
+    max_epochs: float = _setting(30.0, "the most epochs, however small the corpus", least=0.01)
     stage_epochs: float = _setting(5.0, "epochs of the utterance-level stage", least=0.01)
-    learning_rate: float = _setting(2.5e-4, "peak rate of everything but the encoders")
+    learning_rate: float = _setting(2.5e-4, "peak learning rate of everything but the encoders")
     encoder_learning_rate: float | None = _setting(
-        None, "peak rate of the encoders (default: 2e-4 for lora, 3e-5 for full)"
+        None, "peak learning rate of the encoders (default: 2e-4 for lora, 3e-5 for full)"
     )
-    weight_decay: float = _setting(0.01, "of AdamW")
-    max_grad_norm: float = _setting(1.0, "gradient clipping")
+    weight_decay: float = _setting(0.01, "AdamW's weight decay")
+    max_grad_norm: float = _setting(1.0, "the norm that gradients are clipped to")
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -116,6 +133,10 @@ class Settings:
             raise ErcError("--alpha and --beta must add up to less than 1")
         if self.two_sided and self.dialogue_model != "plain":
             raise ErcError("--two_sided needs --dialogue_model plain, as in the cogbart recipe")
+
+    @property
+    def modality_names(self) -> list[str]:
+        return ["text", "audio"] if self.modalities == "both" else [str(self.modalities)]
 
     def tuning(self, modality: str) -> str:
         return getattr(self, f"{modality}_tuning")
@@ -134,7 +155,8 @@ _PUBLISHED = Settings(
     raw_votes=False,
     text_context=0,
     audio_trim=False,
-    audio_mix=False,
+    audio_pooled_layers=0,
+    audio_dropout=None,
     audio_layers=None,
     modality_dropout=0.0,
     standardise=False,
@@ -199,7 +221,8 @@ RECIPES = {
         learning_rate=1e-4,
     ),
 }
-IEMOCAP_CLASSES = {"utterance": 4, "cogbart": 6}
+# The default recipe's schedule for a frozen speech encoder alone, whose steps on cached vectors are cheap.
+SPEECH_ALONE = {"training_turns": 120_000, "max_epochs": 60.0, "batch_turns": 96, "weight_decay": 0.1}
 SETTING_NAMES = tuple(setting.name for setting in fields(Settings))
 SHAPE_NAMES = tuple(setting.name for setting in fields(Settings) if setting.metadata["shape"])
 
@@ -207,4 +230,8 @@ SHAPE_NAMES = tuple(setting.name for setting in fields(Settings) if setting.meta
 def recipe_settings(recipe: str, **changes: Any) -> Settings:
     if recipe not in RECIPES:
         raise ErcError(f"there is no recipe {recipe!r}; choose from {', '.join(RECIPES)}")
+    if unknown := sorted(changes.keys() - SETTING_NAMES):
+        raise ErcError(f"there is no setting {unknown[0]!r}; `erc train --help` lists them")
+    if "input_dropout" in changes:  # it then applies to the speech vector too
+        changes = {"audio_dropout": None, **changes}
     return replace(RECIPES[recipe], **changes)

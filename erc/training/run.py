@@ -11,78 +11,84 @@ from typing import Any
 
 from erc import processes
 from erc.datasets_scripts import Corpus
-from erc.evaluation.dialogues import Dialogues, make_folds
-from erc.evaluation.scoring import predict
+from erc.datasets_scripts.corpus import as_corpus
+from erc.datasets_scripts.folds import Fold, make_folds, sample
+from erc.datasets_scripts.groups import overlap
+from erc.evaluation.held_out import SEEN_FILE, History, seen_digests
 from erc.evaluation.tasks import training_task
 from erc.files import atomic, write_json
 from erc.hub.cards import write_card
-from erc.training.assembly import modality_names
-from erc.training.fitting import Job, fit, selection, training_arguments
-from erc.training.post_hoc import calibrate, fit_calibration
+from erc.model.audio_erc import read_clip
+from erc.model.errors_erc import ErcError, located
+from erc.model.turns_erc import check_turn, place
+from erc.reports.plots import learning_curve_plot
+from erc.reports.results import overlap_sentence
+from erc.training.arguments import INCIDENTAL, refuse_overrides, run_arguments
+from erc.training.callbacks import learning_curve
+from erc.training.fitting import Job, fit
 from erc.training.provenance import training_record
-from erc.training.recipes import SETTING_NAMES
-from erc.training.resolution import check_generation, resolved_settings, without_context
+from erc.training.recipes import SETTING_NAMES, Settings
+from erc.training.resolution import resolved_settings
 from erc.training.run_folder import RunFolder
 from erc.training.trainer import ErcTrainer
 
-# Training arguments that do not change the result, and so may differ when a run is resumed.
-_INCIDENTAL = (
-    "logging_",
-    "log_",
-    "save_",
-    "dataloader_",
-    "ddp_",
-    "disable_tqdm",
-    "report_to",
-    "run_name",
-    "local_rank",
-)
-
 
 def train(
-    corpus: Corpus,
+    corpus: Any,
     output_dir: str | Path,
     recipe: str = "default",
     *,
     model: str | Path | None = None,
     folds: Sequence[int] | None = None,
+    kfold: int | None = None,
+    group_by: str | None = None,
     seeds: Sequence[int] = (0,),
     **options: Any,
 ) -> dict[str, Any]:
-    """Train, score and save each fold, and return the contents of `results.json`.
+    """Train, score and save each fold. The same call resumes an interrupted run.
 
-    `options` are fields of `Settings` and of `TrainingArguments`. `model` is a checkpoint to start from,
-    or "starter". The same call resumes an interrupted run, and leaves finished folds as they are.
+    Args:
+        corpus: A table's path, the splits of `erc.load_corpus`, or the result of `erc.read_corpus`.
+        output_dir: Gets a checkpoint folder for each fold and seed, and `results.json`.
+        recipe: One of the recipes of `erc train`.
+        model: A checkpoint to start from, or "starter".
+        folds: The folds to train (default: all).
+        kfold: Pool all splits and divide them into this many folds.
+        group_by: "speaker" or "dialogue": what `kfold`, or the split of a table's path, keeps on one side.
+        seeds: Each fold is trained with each of these.
+        options: The other flags of `erc train`, and those of `TrainingArguments`.
+
+    Returns:
+        The contents of `results.json`.
     """
+    corpus = as_corpus(corpus, group_by=None if kfold else group_by)
+    if group_by not in (None, corpus.group_by) and not kfold:
+        raise ErcError("these splits are already drawn: pass group_by to erc.load_corpus, or add kfold")
     arguments = {name: value for name, value in options.items() if name not in SETTING_NAMES}
     changes = {name: value for name, value in options.items() if name in SETTING_NAMES}
-    start_from = None if model is None else str(model)
-    folder = RunFolder(Path(output_dir))
-    training_arguments(folder.work, arguments)
+    start_from, folder = None if model is None else str(model), RunFolder(Path(output_dir))
+    refuse_overrides(arguments)
+    processes.use_all_cores(run_arguments(folder.work, arguments).device.type)
     settings = resolved_settings(corpus, recipe, changes, start_from)
-    processes.say(f"Training {recipe} on the {' and '.join(modality_names(settings))} of {corpus.name}.")
+    processes.say(f"Training {recipe} on the {' and '.join(settings.modality_names)} of {corpus.name}.")
 
-    dialogues = Dialogues(
-        corpus, training_task(corpus, settings.classes, settings.raw_votes), settings.drop_unscored
-    )
-    if max(dialogues.lengths) == 1 and start_from is None:
-        settings = without_context(settings, changes)
-    divisions = make_folds(dialogues, folds, settings.classes, settings.max_train_dialogues)
-    decisive = {name: value for name, value in arguments.items() if not name.startswith(_INCIDENTAL)}
-    identity = {"data": corpus.digest, "recipe": recipe, "model": start_from, **asdict(settings), **decisive}
-    identity = json.loads(json.dumps(identity, default=str))
+    task = training_task(corpus, settings.classes, settings.raw_votes)
+    wanted = folds or (None if kfold else corpus.conventions.default_folds.get(settings.classes or 0))
+    divisions = make_folds(corpus, wanted, kfold, group_by or (None if corpus.drawn else corpus.group_by))
+    if most := settings.max_train_dialogues:
+        divisions = [replace(fold, train=sample(fold.train, most)) for fold in divisions]
+    identity = _identity(corpus, recipe, start_from, settings, arguments)
+    identity |= {"kfold": kfold, "kfold_groups": kfold and [divisions[0].group_by, corpus.split_seed]}
     folder.check(identity)
-    dialogues.check(
-        sorted({number for fold in divisions for number in fold.all}), "audio" in modality_names(settings)
-    )
+    _check_turns(divisions, "audio" in settings.modality_names)
     jobs = [
-        Job(settings, dialogues, fold, seed, arguments, folder.work, start_from)
+        Job(settings, corpus, task, fold, seed, arguments, folder.work, start_from)
         for fold, seed in product(divisions, seeds)
     ]
+    jobs = [job.only_scored() for job in jobs] if settings.drop_unscored else jobs
+    metrics = {job.metric for job in jobs}
     built = [jobs[0].build()]  # an encoder that does not load must not leave a claimed folder behind
-    check_generation(built[0][0], settings)
-    for job in jobs:
-        selection(job)
+    processes.say(f"The step that is kept is the best on validation by {' or '.join(sorted(metrics))}.")
     if processes.is_main():
         folder.claim(identity, seeds[0])
     processes.wait()
@@ -93,36 +99,64 @@ def train(
             if any(processes.gather(path.exists())):
                 processes.say(f"{path} is already trained.")
             else:
-                processes.say(f"Fold {job.fold.number}, seed {job.seed}.")
-                job = replace(job, work=folder.work / path.name)
-                _finish(job, recipe, fit(job, *(built.pop() if built else job.build())), path)
+                shared = overlap(job.fold.train, job.fold.test, corpus.conventions)
+                processes.say(f"Fold {job.fold.number}, seed {job.seed}. {overlap_sentence(shared)}")
+                job = replace(job, work=folder.logs / path.name)
+                trainer = fit(job, *(built.pop() if built else job.build()))
+                _finish(
+                    job, trainer, training_record(job, recipe, kfold, trainer) | {"overlap": shared}, path
+                )
             built.clear()
             processes.wait()
         results = processes.gather(folder.write_results() if processes.is_main() else {})[0]
     return results
 
 
-def _finish(job: Job, recipe: str, trainer: ErcTrainer, path: Path) -> None:
-    """Calibrate on validation, score on test, and save the whole checkpoint."""
-    model, collator, bfloat16 = trainer.model, trainer.data_collator, trainer.args.bf16
-    validation = trainer.validation_outputs()
-    if job.settings.calibrate:
-        args = trainer.args
-        metric = args.metric_for_best_model.removeprefix("eval_")
-        calibrate(validation, job.fold.train, metric, args.greater_is_better)
-    else:
-        fit_calibration(validation, temperature=False)
-    test = predict(model, collator, job.fold.test, bfloat16)
-    if not processes.is_main():
-        return
-    record = training_record(job, recipe, trainer) | {
-        "scores": test.all_scores(),
-        "validation": validation.scores(),
+def _identity(
+    corpus: Corpus, recipe: str, start_from: str | None, settings: Settings, arguments: dict[str, Any]
+) -> dict[str, Any]:
+    """Everything that decides a run's results, as JSON would give it back."""
+    unused = tuple(f"{name}_" for name in ("text", "audio") if name not in settings.modality_names)
+    decisive = {
+        name: value
+        for name, value in (asdict(settings) | arguments).items()
+        if not name.startswith(INCIDENTAL + unused)
     }
+    return json.loads(
+        json.dumps({"data": corpus.digest, "recipe": recipe, "model": start_from, **decisive}, default=str)
+    )
+
+
+def _check_turns(folds: Sequence[Fold], audio: bool) -> None:
+    """Read every turn once, so that a bad one stops the run before any training."""
+    dialogues = list({id(dialogue): dialogue for fold in folds for dialogue in fold.all}.values())
+    for dialogue in processes.progress(dialogues, "Checking clips", "dialogue", shown=audio):
+        for index, turn in enumerate(dialogue["turns"]):
+            with located(place(dialogue, turn, index)):
+                check_turn(turn)
+                if audio and turn["audio"] is not None:
+                    read_clip(turn)
+
+
+def _finish(job: Job, trainer: ErcTrainer, record: dict[str, Any], path: Path) -> None:
+    """Score on test, and save the whole checkpoint."""
+    test, validation = trainer.predictions(job.fold.test), trainer.validation
+    if not processes.is_main() or validation is None:
+        return
+    record |= {"scores": test.report(), "validation": validation.report()}
+    curve = learning_curve(trainer.state.log_history)
+    inherited = History.of(job.start_from).seen if job.start_from else frozenset()
     for abandoned in path.parent.glob(f".partial-*-{path.name}"):
         shutil.rmtree(abandoned)
     with atomic(path) as temporary:
         trainer.save_model(str(temporary))
-        test.write_predictions(temporary / "predictions.jsonl")
+        test.write(temporary / "predictions.jsonl")
         write_json(temporary / "training.json", record)
+        write_json(temporary / "resamples.json", test.draws, indent=None)
+        seen = seen_digests([*job.fold.train, *job.fold.validation]) | inherited
+        write_json(temporary / SEEN_FILE, sorted(seen), indent=None)
+        write_json(temporary / "learning-curve.json", curve)
+        learning_curve_plot(
+            curve, job.metric, record["settings"]["best_step"], temporary / "learning-curve.png"
+        )
         write_card(temporary, record)

@@ -26,18 +26,17 @@ def schedule(
 ) -> dict[str, Any]:
     """`TrainingArguments` that follow the corpus's size, except for those that are `given`."""
     shares = processes * given.get("gradient_accumulation_steps", 1)
-    segment_turns = segments.epoch_turns / len(segments.slots)
+    turns = sum(stop - start for _, start, stop in segments.spans)
     batch = given.get("per_device_train_batch_size") or max(
-        1, round(settings.batch_turns / segment_turns / shares)
+        1, round(settings.batch_turns * len(segments) / turns / shares)
     )
-    epoch_steps = max(1, len(segments.slots) / (batch * shares))
-    epochs = min(
-        max(settings.training_turns / segments.epoch_turns, settings.min_epochs), settings.max_epochs
-    )
+    epoch_steps = math.ceil(len(segments) / (batch * shares))
+    epochs = min(max(settings.training_turns / turns, settings.min_epochs), settings.max_epochs)
     steps = given.get("max_steps", -1)
     if steps <= 0:
         steps = math.ceil(given.get("num_train_epochs", epochs) * epoch_steps)
     between_evaluations = math.ceil(min(steps, max(epoch_steps, steps / EVALUATIONS)))
+    only_the_best = {"save_strategy": "best", "save_only_model": True}
     return {
         "learning_rate": settings.learning_rate,
         "weight_decay": settings.weight_decay,
@@ -48,12 +47,7 @@ def schedule(
         "save_steps": min(between_evaluations, LONGEST_GAP),
         "logging_steps": min(between_evaluations, 50),
         **given,
+        **(only_the_best if given.get("save_strategy") == "no" else {}),
         "per_device_train_batch_size": batch,
         "max_steps": steps,
-        # The examples form one long pass, whose "epochs" the Trainer does not see.
-        **{
-            name: "steps"
-            for name in ("eval_strategy", "save_strategy", "logging_strategy")
-            if given.get(name) == "epoch"
-        },
     }

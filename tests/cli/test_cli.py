@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -85,8 +86,10 @@ def test_the_stream_keeps_conversations_apart_and_survives_bad_lines(checkpoint,
         " line 9",
     ]
     results, pipe = [json.loads(line) for line in output.splitlines()], erc.load(checkpoint, dtype="float32")
+    assert [result["line"] for result in results if "error" in result] == [6, 8, 9]
+    assert len(results) == len(lines) - 1
     for name, turns in dialogues.items():
-        own = [turn for turn in results if turn["dialogue_id"] == name]
+        own = [turn for turn in results if turn.get("dialogue_id") == name]
         assert [turn["note"] for turn in own] == list(range(12))
         np.testing.assert_allclose(scores(own), scores(pipe({"turns": turns})), atol=1e-5)
 
@@ -119,3 +122,43 @@ def test_a_wrong_device_or_model_gets_one_message(checkpoint, capsys, monkeypatc
     give_input(monkeypatch, "Ana: yes\n")
     assert main(["predict", "-", "--model", checkpoint, flag, "./x"]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_a_streamed_conversation_can_be_closed(checkpoint, capsys, monkeypatch):
+    turn = {"dialogue_id": "a", "speaker": "Ana", "text": "yes"}
+    lines = [
+        turn,
+        turn,
+        {"dialogue_id": "a", "close": True},
+        turn | {"close": True},
+        turn,
+        {"dialogue_id": "b"},
+    ]
+    give_input(monkeypatch, "\n".join(map(json.dumps, [lines[0] | {"text": "no"}, *lines[1:]])))
+    assert main(["predict", "--stream", "--model", checkpoint]) == 1
+    _, continued, closed, afresh, again, refused = map(json.loads, capsys.readouterr().out.splitlines())
+    assert closed["closed"] and afresh["closed"] and refused["dialogue_id"] == "b" and refused["error"]
+    assert afresh["scores"] == again["scores"] != continued["scores"]
+
+
+def test_an_unwritable_report_is_found_before_any_work(tmp_path, capsys, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr("erc.cli.predict.read_conversations", None)
+    assert main(["predict", "-", "--report", str(tmp_path / "file/page.html")]) == 1
+    assert "cannot write" in capsys.readouterr().err
+
+
+def test_a_reader_that_stops_early_does_not_lose_the_report(checkpoint, tmp_path):
+    (tmp_path / "chat.txt").write_text("Ana: yes\nBen: no\n" * 20)
+    command = ["predict", "--model", checkpoint, tmp_path / "chat.txt", "--report", tmp_path / "page.html"]
+    with subprocess.Popen([sys.executable, "-m", "erc.cli", *command], stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert process.returncode == 0 and "Ben" in (tmp_path / "page.html").read_text()
+
+
+def test_redirected_output_is_utf_8_whatever_the_systems_code_page():
+    environment = {**os.environ, "PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run(
+        [sys.executable, "-m", "erc.cli", "train", "--help"], env=environment, capture_output=True
+    )
+    assert done.returncode == 0 and "λ" in done.stdout.decode()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from corpus_fixtures import private_cache, shared_data, turns_in  # noqa: F401
 
-from erc.datasets_scripts.corpus import read_contents
+from erc.datasets_scripts.corpus import read_corpus
 from erc.model.errors_erc import ErcError
 
 
@@ -23,7 +23,7 @@ from erc.model.errors_erc import ErcError
     ],
 )
 def test_turn_counts_are_the_published_ones(name, folder, counts):
-    splits = read_contents(name, shared_data(folder)).splits
+    splits = read_corpus(name, shared_data(folder)).splits
     assert {split: len(turns_in(rows)) for split, rows in splits.items()} == counts
     assert all(turn["labels"] for rows in splits.values() for turn in turns_in(rows))
     ids = [dialogue["dialogue_id"] for rows in splits.values() for dialogue in rows]
@@ -38,7 +38,7 @@ def test_turn_counts_are_the_published_ones(name, folder, counts):
     ],
 )
 def test_both_forms_of_a_corpus_agree(name, one, other):
-    forms = [turns_in(read_contents(name, shared_data(path)).splits["validation"]) for path in (one, other)]
+    forms = [turns_in(read_corpus(name, shared_data(path)).splits["validation"]) for path in (one, other)]
     first, second = ([(turn["text"].split(), turn["labels"]) for turn in turns] for turns in forms)
     assert first == second
 
@@ -46,14 +46,14 @@ def test_both_forms_of_a_corpus_agree(name, one, other):
 @pytest.mark.parametrize("name", ["iemocap", "emotionlines", "meld", "emorynlp", "dailydialog", "table"])
 def test_wrong_folder(name, tmp_path):
     with pytest.raises(ErcError, match="check --data_dir and --corpus"):
-        read_contents(name, tmp_path)
+        read_corpus(name, tmp_path)
     with pytest.raises(ErcError, match="no such file or folder"):
-        read_contents(name, tmp_path / "absent")
+        read_corpus(name, tmp_path / "absent")
 
 
 def test_unknown_corpus_lists_the_known_ones(tmp_path):
     with pytest.raises(ErcError, match="choose from iemocap, emotionlines"):
-        read_contents("friends", tmp_path)
+        read_corpus("friends", tmp_path)
 
 
 def test_emotionlines_votes_decide(tmp_path):
@@ -62,7 +62,7 @@ def test_emotionlines_votes_decide(tmp_path):
         {"speaker": "B", "utterance": "", "emotion": "neutral", "annotation": "2000003"},
     ]
     (tmp_path / "push.dev.json").write_text(json.dumps([records]))
-    contents = read_contents("emotionlines", tmp_path)
+    contents = read_corpus("emotionlines", tmp_path)
     first, second = turns_in(contents.splits["validation"])
     assert first["labels"] == ["neutral", "neutral", "joy", "sadness", "anger"]
     assert (first["text"], first["majority"]) == ("It’s late", None)
@@ -71,9 +71,9 @@ def test_emotionlines_votes_decide(tmp_path):
 
     (tmp_path / "friends.dev.json").write_text(json.dumps([[{**records[0], "annotation": "5"}]]))
     with pytest.raises(ErcError, match="both hold a validation split"):
-        read_contents("emotionlines", tmp_path)
+        read_corpus("emotionlines", tmp_path)
     with pytest.raises(ErcError, match="row 1: annotation '5' is not seven digits"):
-        read_contents("emotionlines", tmp_path / "friends.dev.json")
+        read_corpus("emotionlines", tmp_path / "friends.dev.json")
 
 
 def test_emorynlp_forms(tmp_path):
@@ -81,7 +81,7 @@ def test_emorynlp_forms(tmp_path):
     official = {"episodes": [{"scenes": [{"utterances": [said]}]}]}
     (tmp_path / "emotion-detection-trn.json").write_text(json.dumps(official))
     (tmp_path / "test_data.json").write_text('[[{"text": "Hm."}, {"text": "No!", "label": "Mad"}]]')
-    splits = read_contents("emorynlp", tmp_path).splits
+    splits = read_corpus("emorynlp", tmp_path).splits
     assert [(turn["speaker"], turn["majority"]) for turn in turns_in(splits["train"])] == [
         ("Ana, Ben", "joyful")
     ]
@@ -89,7 +89,7 @@ def test_emorynlp_forms(tmp_path):
 
     (tmp_path / "test_data.json").write_text('[[{"text": "No!", "label": "Cross"}]]')
     with pytest.raises(ErcError, match="row 1: unknown label 'cross'"):
-        read_contents("emorynlp", tmp_path)
+        read_corpus("emorynlp", tmp_path)
 
 
 DAILY_FILES = {
@@ -115,7 +115,7 @@ def test_dailydialog_mismatch_shifts_no_label(form, tmp_path):
         files = {"ijcnlp_dailydialog.zip": zipped(files)}
     for name, data in files.items():
         (tmp_path / name).write_bytes(data)
-    contents = read_contents("dailydialog", tmp_path / name if form == "download" else tmp_path)
+    contents = read_corpus("dailydialog", tmp_path / name if form == "download" else tmp_path)
     turns = turns_in(contents.splits["test"])
     assert [turn["majority"] for turn in turns] == ["neutral", "happiness", None, None, None, "sadness"]
     assert "".join(turn["speaker"] for turn in turns) == "ABABAA"
@@ -125,7 +125,7 @@ def test_dailydialog_mismatch_shifts_no_label(form, tmp_path):
 def test_dailydialog_damaged_zip(tmp_path):
     (tmp_path / "test.zip").write_bytes(zipped(DAILY_FILES)[:100])
     with pytest.raises(ErcError, match=r"test\.zip: damaged"):
-        read_contents("dailydialog", tmp_path)
+        read_corpus("dailydialog", tmp_path)
 
 
 def write_meld(folder, split, keys):
@@ -157,7 +157,7 @@ def meld(tmp_path):
 
 
 def test_meld_flawed_clips_are_counted_and_their_turns_kept(meld):
-    contents = read_contents("meld", meld)
+    contents = read_corpus("meld", meld)
     turns = turns_in(contents.splits["train"])
     assert [turn["text"] for turn in turns] == ["Line 2", "Line 3", "Line 10", "Line 0"]
     assert [turn["audio"] for turn in turns] == [
@@ -172,21 +172,21 @@ def test_meld_flawed_clips_are_counted_and_their_turns_kept(meld):
         "longer than 60 s: 1 (train dia0_utt3)",
         "missing: 1 (train dia4_utt0)",
     ]
-    assert read_contents("meld", meld) == contents
+    assert read_corpus("meld", meld) == contents
 
     write_mp4(meld / "train_splits" / "dia0_utt10.mp4", 0.5)
-    assert turns_in(read_contents("meld", meld).splits["train"])[2]["audio"]
+    assert turns_in(read_corpus("meld", meld).splits["train"])[2]["audio"]
 
 
 def test_meld_without_pyav_is_text(meld, monkeypatch):
     monkeypatch.setattr("erc.datasets_scripts.meld_clips.find_spec", lambda name: None)
-    contents = read_contents("meld", meld)
+    contents = read_corpus("meld", meld)
     assert not any(turn["audio"] for turn in turns_in(contents.splits["train"]))
     assert "erc[video]" in contents.notes[0]
 
 
 def test_meld_clips_of_no_clear_split_are_not_guessed(meld):
     write_meld(meld, "test", [(0, 2)])
-    contents = read_contents("meld", meld)
+    contents = read_corpus("meld", meld)
     assert turns_in(contents.splits["validation"])[0]["audio"] is None
     assert "renamed are not used" in contents.notes[0]

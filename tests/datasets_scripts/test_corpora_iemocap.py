@@ -27,7 +27,7 @@ def edit(root, folder, old, new):
 def test_sessions_dialogues_and_classes(root):
     corpus = read_corpus("iemocap", root)
     assert list(corpus.splits) == ["session1", "session3"]
-    assert (corpus.panel, corpus.has_text, corpus.has_audio) == (Panel(3), True, True)
+    assert (corpus.panel, corpus.has("text"), corpus.has("audio")) == (Panel(3), True, True)
     session = corpus.splits["session3"]
     assert list(session["dialogue_id"]) == ["Ses03F_impro01", "Ses03M_impro05a", "Ses03M_script01_1b"]
     assert list(session["subset"]) == ["improvised", "improvised", "scripted"]
@@ -55,7 +55,7 @@ def test_audio_is_the_clip_then_the_recording_then_none(root):
     assert turn["audio"].endswith("Ses01F_impro01.wav") and (turn["start"], turn["end"]) == (0.35, 0.65)
     assert clip_seconds(turn) == pytest.approx(0.3)
     shutil.rmtree(root / "Session1" / "dialog" / "wav")
-    assert not read_corpus("iemocap", root, sessions=[1]).has_audio
+    assert not read_corpus("iemocap", root, sessions=[1]).has("audio")
 
 
 def test_a_missing_clip_keeps_its_path_for_the_check_before_training(root):

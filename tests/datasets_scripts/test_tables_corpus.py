@@ -3,7 +3,7 @@
 import pytest
 from corpus_fixtures import turns_in
 
-from erc.datasets_scripts.corpus import read_contents
+from erc.datasets_scripts.corpus import read_corpus
 from erc.model.errors_erc import ErcError
 from erc.model.votes_erc import Panel
 
@@ -14,7 +14,7 @@ def write(path, rows, header="dialogue_id,text,labels"):
 
 
 def ids(path, **options):
-    splits = read_contents("table", path, **options).splits
+    splits = read_corpus("table", path, **options).splits
     return {split: sorted(one["dialogue_id"] for one in rows) for split, rows in splits.items()}
 
 
@@ -24,22 +24,22 @@ def sizes(path):
 
 def test_classes_panel_and_majority(tmp_path):
     path = write(tmp_path / "t.csv", ["1,a,Sad;sad;glad", "1,b,sad;glad;mad", "1,c,", "1,d,mad"])
-    contents = read_contents("table", path)
+    contents = read_corpus("table", path)
     assert (contents.classes, contents.panel) == (("glad", "mad", "sad"), Panel(3))
     assert [turn["majority"] for turn in turns_in(contents.splits["train"])] == ["sad", None, None, "mad"]
     assert contents.notes == ("Turns without a label, kept as context: 1",)
-    assert read_contents("table", path, classes=["Sad,mad", "glad", "x"]).classes == (
+    assert read_corpus("table", path, classes=["Sad,mad", "glad", "x"]).classes == (
         "sad",
         "mad",
         "glad",
         "x",
     )
     with pytest.raises(ErcError, match=r"t\.csv, row 3: unknown label 'mad'"):
-        read_contents("table", path, classes=["sad", "glad"])
+        read_corpus("table", path, classes=["sad", "glad"])
 
 
 def test_single_labels_have_no_panel_and_na_is_pointed_out(tmp_path):
-    contents = read_contents("table", write(tmp_path / "t.csv", ["1,a,sad", "1,b,NA"]))
+    contents = read_corpus("table", write(tmp_path / "t.csv", ["1,a,sad", "1,b,NA"]))
     assert (contents.classes, contents.panel) == (("na", "sad"), None)
     assert "'na' is read as a class" in contents.notes[0]
 
@@ -71,7 +71,7 @@ def test_split_files_keep_reused_ids_apart(tmp_path):
     for name in ("train", "dev", "my_test", "notes"):
         write(tmp_path / f"{name}.csv", ["0,a,sad"])
     assert ids(tmp_path) == {"train": ["train-0"], "validation": ["validation-0"], "test": ["test-0"]}
-    assert "(notes.csv): 1" in read_contents("table", tmp_path).notes[-1]
+    assert "(notes.csv): 1" in read_corpus("table", tmp_path).notes[-1]
 
 
 def test_a_folder_of_conversations(tmp_path):
@@ -85,7 +85,7 @@ def test_a_folder_of_conversations(tmp_path):
 )
 def test_without_ids_a_conversation_is_cut_and_a_list_is_taken_apart(tmp_path, run, turns, note):
     rows = [f"{'AB'[number // run % 2]},{number},sad" for number in range(100)]
-    contents = read_contents("table", write(tmp_path / "t.csv", rows, "speaker,text,labels"))
+    contents = read_corpus("table", write(tmp_path / "t.csv", rows, "speaker,text,labels"))
     assert [len(turns_in(split)) for split in contents.splits.values()] == [80, 10, 10]
     assert {len(one["turns"]) for split in contents.splits.values() for one in split} == {turns}
     assert note in contents.notes[0]
@@ -102,4 +102,4 @@ def test_without_ids_a_conversation_is_cut_and_a_list_is_taken_apart(tmp_path, r
 )
 def test_errors(tmp_path, rows, message):
     with pytest.raises(ErcError, match=message):
-        read_contents("table", write(tmp_path / "t.csv", rows, "dialogue_id,text,labels,split"))
+        read_corpus("table", write(tmp_path / "t.csv", rows, "dialogue_id,text,labels,split"))

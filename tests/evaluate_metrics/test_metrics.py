@@ -161,6 +161,7 @@ def test_evaluate_modules_give_the_same_scores(tmp_path, monkeypatch):
         "ece": {"references": references},
         "f1": {"references": references, "classes": CLASSES, "ignore": 0},
         "kl": {"references": votes},
+        "ece_votes": {"references": votes},
     }
     found = {}
     for name in METRICS:

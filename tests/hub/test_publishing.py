@@ -11,8 +11,9 @@ from test_reports import results
 from erc.cli import push
 from erc.files import write_json
 from erc.hub.cards import write_card
+from erc.hub.repositories import check_access
 from erc.model.errors_erc import ErcError
-from erc.training.publishing import check_access, publish
+from erc.training.publishing import publish
 
 REPO = "ana/model"
 FOLDS = [("fold-1", 1, 0, 0.6), ("fold-2", 2, 0, 0.9), ("fold-1-seed-7", 1, 7, 0.6)]
@@ -75,6 +76,7 @@ def test_only_the_model_is_uploaded_and_no_local_path(hub, run):
     for branch, files in hub.repos[REPO].branches.items():
         assert set(files) - PUBLIC_FILES == {
             ".gitattributes",
+            "erc-files.json",
             *(["results.json"] if branch == "main" else []),
         }
         assert set(files) > PUBLIC_FILES
@@ -107,11 +109,29 @@ def test_a_second_push_clears_stale_model_files_only(hub, run):
     (run / "fold-1" / "model-00002.safetensors").write_text("old")
     publish(run, REPO)
     branches = hub.repos[REPO].branches
-    branches["main"]["LICENSE"] = b"the owner's"
+    owners = dict.fromkeys(("LICENSE", "handler.py", "app.py", "adapter.safetensors"), b"the owner's")
+    branches["main"] |= owners
     (run / "fold-1" / "model-00002.safetensors").unlink()
     publish(run, REPO)
     assert not any("model-00002.safetensors" in files for files in branches.values())
-    assert "LICENSE" in branches["main"]
+    assert owners.items() <= branches["main"].items()
+
+
+@pytest.mark.parametrize("failure", [True, "fold-2"])
+def test_a_failed_second_push_leaves_no_branch_with_another_folds_weights(hub, run, failure):
+    publish(run / "fold-1", REPO)
+    folds = json.loads((run / "results.json").read_text())["folds"]
+    write_json(run / "results.json", results(folds[1]))
+    hub.fail = failure
+    with pytest.raises(ErcError):
+        publish(run, REPO)
+    assert "model.safetensors" not in hub.repos[REPO].branches.get("fold-2", {})
+
+
+def test_a_checkpoint_that_also_holds_a_run_is_not_published_in_its_place(hub, run):
+    write_json(run / "config.json", {})
+    with pytest.raises(ErcError, match="also holds a run"):
+        publish(run, REPO)
 
 
 def test_new_repositories_are_private_unless_asked_and_old_ones_stay(hub, run, capsys):
@@ -168,6 +188,9 @@ def test_a_damaged_run_is_refused_before_anything_is_created(hub, run, file, con
         (REPO, "expired", "hf auth login"),
         (REPO, READ_TOKEN, "read-only"),
         ("ben/model", None, "under ana, lab"),
+        ("press/model", None, "under ana, lab"),
+        (REPO, "stand-in-lab", "under lab"),
+        (REPO, "stand-in-one", "cannot create"),
     ],
 )
 def test_access_problems_are_found_early(hub, repo_id, token, message):
@@ -178,7 +201,10 @@ def test_access_problems_are_found_early(hub, repo_id, token, message):
 def test_checking_access_creates_nothing(hub):
     for repo_id in (REPO, "lab/model", "model"):
         check_access(repo_id, None)
+    check_access("lab/model", "stand-in-lab")
     assert not hub.repos
+    hub.repos["ana/granted"] = Repo(private=True)
+    check_access("ana/granted", "stand-in-one")
 
 
 def test_a_login_is_needed_only_where_the_hub_has_accounts(hub, run):

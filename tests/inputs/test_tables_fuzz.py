@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from erc.datasets_scripts.arrow import to_table
-from erc.datasets_scripts.corpus import read_contents
+from erc.datasets_scripts.corpus import read_corpus
 from erc.inputs.cells import parse_time
 from erc.inputs.rows import dialogues_from_records
 from erc.inputs.tables import dialogues_from_csv, read_table
@@ -133,7 +133,7 @@ def test_damaged_iemocap_files(tmp_path):
     def check(path, edits):
         damage(path, originals[path], edits)
         with suppress(ErcError):
-            assert_well_formed(read_contents("iemocap", root, encoding="latin-1").splits["session1"])
+            assert_well_formed(read_corpus("iemocap", root, encoding="latin-1").splits["session1"])
         path.write_bytes(originals[path])
 
     check()
@@ -144,4 +144,4 @@ def test_damaged_iemocap_files(tmp_path):
 def test_any_json_as_a_corpus(tmp_path, name, document):
     (tmp_path / "train.json").write_text(json.dumps(document))
     with suppress(ErcError):
-        assert_well_formed(read_contents(name, tmp_path).splits["train"])
+        assert_well_formed(read_corpus(name, tmp_path).splits["train"])

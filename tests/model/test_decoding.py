@@ -10,7 +10,6 @@ from torch.testing import assert_close
 from erc.model.configuration_erc import ErcConfig
 from erc.model.dialogue_blocks_erc import Block, causal_mask
 from erc.model.dialogue_models_erc import Seq2Seq, Windows
-from erc.model.dropout_erc import Dropout
 from erc.model.fusion_erc import Fusion
 from erc.training.recipes import Settings
 from erc.training.schedules import forcing_ratio
@@ -67,13 +66,6 @@ def test_a_block_is_torchs_decoder_layer():
     stock.linear1, stock.linear2 = block.up, block.down
     states, memory, mask = torch.randn(2, 5, 16), torch.randn(2, 5, 16), causal_mask(5, torch.device("cpu"))
     assert_close(block(states, mask, block.cross.memorise(memory)), stock(states, memory, ~mask, ~mask))
-
-
-def test_dropout_drops_its_share_and_keeps_the_mean():
-    torch.manual_seed(0)
-    values = Dropout(0.25)(torch.ones(999, 101))
-    assert (values == 0).float().mean() == pytest.approx(0.25, abs=0.01)
-    assert values.mean() == pytest.approx(1, abs=0.01)
 
 
 def test_fusion_is_the_papers_formula():

@@ -12,36 +12,30 @@ from torch.testing import assert_close
 
 from erc.model import kernels_erc as kernels
 from erc.model import waveforms_erc as waveforms
-from erc.model.packing_erc import Layout
+from erc.model.attention_erc import Layout
 from erc.training.lora import add_lora, merge_lora
 
 
-@pytest.mark.parametrize("instructions", [kernels._INSTRUCTIONS, "DEFAULT"])
-@pytest.mark.parametrize("fits_half", [True, False])
+@pytest.mark.parametrize("has_onednn", [True, False])
+@pytest.mark.parametrize("bfloat16", [False, True])
 @pytest.mark.parametrize(("inputs", "outputs", "bias"), [(24, 7, True), (515, 513, True), (512, 512, False)])
-def test_prepared_products_equal_torchs(monkeypatch, instructions, fits_half, inputs, outputs, bias):
-    monkeypatch.setattr(kernels, "_INSTRUCTIONS", instructions)
+def test_prepared_products_equal_torchs(monkeypatch, has_onednn, bfloat16, inputs, outputs, bias):
+    if not has_onednn:
+        monkeypatch.setattr(kernels, "onednn_works", lambda dtype: False)
     torch.manual_seed(inputs)
     layer = nn.Linear(inputs, outputs, bias)
-    if fits_half:
-        kernels.round_to_half(layer.weight)
     kernels.prepare(layer)
-    for shape in ((1,), (3, 5), (kernels.SOME_ROWS,), (kernels.FEW_ROWS,), (2, 1)):
+    for shape in ((1,), (3, 5), (48,), (256,), (2, 1)):
         rows = torch.randn(*shape, inputs + 1)[..., 1:]
-        with torch.no_grad():
-            assert_close(layer(rows), nn.functional.linear(rows, layer.weight, layer.bias), atol=1e-5, rtol=0)
+        expected = nn.functional.linear(rows, layer.weight, layer.bias)
+        with torch.no_grad(), torch.autocast("cpu", enabled=bfloat16):
+            assert_close(layer(rows), expected, **tolerance(bfloat16))
 
 
-def test_a_one_off_call_keeps_no_copy_of_a_large_weight(monkeypatch):
-    monkeypatch.setattr(kernels, "_INSTRUCTIONS", "DEFAULT")
-    layer = nn.Linear(512, 512).requires_grad_(False)
-    kernels.prepare(layer)
-    with torch.no_grad():
-        with kernels.one_off():
-            layer(torch.ones(512))
-        assert not kernels._prepared[layer][1]
-        layer(torch.ones(512))
-        assert kernels._prepared[layer][1]
+@pytest.mark.parametrize("fault", [None, lambda rows, *others: rows * 0])
+def test_a_missing_or_wrong_private_operator_is_not_used(monkeypatch, fault):
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", fault)
+    assert not kernels.onednn_works.__wrapped__(torch.float32)
 
 
 def tolerance(bfloat16):
@@ -63,8 +57,8 @@ def test_prepared_convolutions_equal_torchs_and_follow_the_weights(
             layer.weight.neg_()
             expected = activation(layer(frames.T).T)[:length]  # an even size gives one frame more
             with torch.autocast("cpu", enabled=bfloat16):
-                found = waveforms.convolve_padded(layer, activation, frames)
-        assert_close(found, expected, **tolerance(bfloat16))
+                found = waveforms.convolve_apart(layer, activation, frames.repeat(2, 1), [length] * 2)[0]
+        assert_close(found, expected.repeat(2, 1), **tolerance(bfloat16))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -75,7 +69,7 @@ def test_attention_in_blocks_equals_one_masked_call(dtype, trains, turn_length):
     steps = [torch.arange(length) // turn_length for length in (5, 30, 400, 1, 110)]
     mask = torch.block_diag(*(step[None] <= step[:, None] for step in steps))
     parts = [torch.randn(1, 2, len(mask), 8).to(dtype).requires_grad_(trains) for _ in range(3)]
-    found = Layout(steps, steps, mask.device).attend(*parts, 0.3)
+    found = Layout([(step[None] <= step[:, None]).sum(1).numpy() for step in steps]).attend(*parts, 0.3)
     exact = (part.float() for part in parts)
     expected = nn.functional.scaled_dot_product_attention(*exact, mask, scale=0.3).transpose(1, 2)
     assert_close(found, expected, **tolerance(dtype == torch.bfloat16))

@@ -38,7 +38,9 @@ def test_dpn_kl_matches_torch_distributions():
 
 def test_the_dirichlet_multinomial_loss_matches_scipy():
     expected = -dirichlet_multinomial.logpmf(VOTES.numpy(), LOGITS.exp().numpy(), VOTES.sum(1).numpy())
-    assert (loss("dirichlet-multinomial") * VOTES.sum(1)).tolist() == pytest.approx(expected, abs=1e-3)
+    assert losses.dirichlet_multinomial_loss(LOGITS.exp(), VOTES).tolist() == pytest.approx(
+        expected, abs=1e-3
+    )
 
 
 @pytest.mark.parametrize("name", LOSSES)

@@ -11,7 +11,7 @@ from tiny import dialogue, scores, tiny_pipeline
 
 from erc import ErcError
 from erc.model import batching_erc as batching
-from erc.model import kernels_erc as kernels
+from erc.model.conversation_erc import Conversation
 from erc.model.windows_erc import fill_windows
 
 SYSTEMS = {
@@ -19,6 +19,9 @@ SYSTEMS = {
     "default": ("default", "roberta", "whisper"),
     "default-wavlm": ("default", "albert", "wavlm"),
     "cogbart": ("cogbart", "bart", None),
+    **{
+        name: ("default", name, None) for name in ("modernbert", "deberta-v3", "llama", "qwen", "mpnet", "t5")
+    },
     "audio": ("soft", None, "hubert"),
 }
 
@@ -103,19 +106,64 @@ def test_no_turn_is_scored_beyond_the_window(pipe):
 
 def test_bfloat16_stays_close_to_float32(pipe, monkeypatch):
     exact = scores(pipe(dialogue(8)))
-    monkeypatch.setattr(pipe, "bfloat16", True)
+    monkeypatch.setattr(pipe, "compute_dtype", torch.bfloat16)
     assert 0 < np.abs(scores(pipe(dialogue(8))) - exact).max() < 0.05
 
 
-@pytest.mark.parametrize("small", [0, 1 << 18])
-def test_changed_weights_reach_the_prepared_layers(encoders, monkeypatch, small):
-    monkeypatch.setattr(kernels, "SMALL_MATRIX", small)  # laid out for oneDNN, or by columns
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_in_16_bits_later_turns_companions_and_streams_change_only_the_rounding(pipe, monkeypatch, dtype):
+    monkeypatch.setattr(pipe, "compute_dtype", dtype)
+    turns, stream = dialogue(9)["turns"], pipe.stream()
+    whole = scores(pipe(turns))
+    for other in (pipe(turns[:4]), pipe([dialogue(7, seed=3), turns])[1], list(map(stream.push, turns))):
+        np.testing.assert_allclose(scores(other), whole[: len(other)], atol=0.02)
+
+
+def test_with_gradients_on_the_whole_state_is_continued(pipe):
+    turns, state = dialogue(14)["turns"], Conversation(text_cache={})
+    found = []
+    for start in range(0, 14, 2):
+        with torch.set_grad_enabled(start % 6 > 0):
+            inputs = pipe.processor({"turns": turns[start : start + 2]}, [state])
+            found += pipe.model(**inputs, conversations=[state]).probabilities.tolist()
+    np.testing.assert_allclose(found, scores(pipe(turns)), atol=1e-5)
+
+
+def test_a_turn_that_the_model_cannot_read_does_not_number_its_speaker(encoders):
+    pipe = tiny_pipeline(encoders, "cogbart", "bart", None)
+    turns, stream = [{"speaker": "Ana", "text": "yes"}, {"speaker": "Ben", "text": "no"}], pipe.stream()
+    with pytest.raises(ErcError, match="has no text"):
+        stream.push({"speaker": "Dee", "audio": dialogue(1)["turns"][0]["audio"]})
+    same(list(map(stream.push, turns)), pipe(turns))
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda layer: layer.weight.data.mul_(3),
+        lambda layer: layer.bias.data.add_(torch.linspace(-1, 1, 24)),
+        lambda layer: setattr(layer.weight, "data", layer.weight.data * 3),
+        lambda layer: setattr(layer, "bias", torch.nn.Parameter(torch.linspace(-1, 1, 24))),
+        lambda layer: layer.load_state_dict({name: -value for name, value in layer.state_dict().items()}),
+    ],
+)
+def test_changed_weights_reach_the_prepared_layers(encoders, edit):
     pipe = tiny_pipeline(encoders, "default", audio=None)
-    pipe(dialogue(3))
-    with torch.no_grad():
-        pipe.model.text.backbone.encoder.layer[0].output.dense.weight.mul_(3)
-    plain = pipe.model(**pipe.processor(dialogue(3))).probabilities  # with gradients, nothing is prepared
-    np.testing.assert_allclose(scores(pipe(dialogue(3))), plain.detach(), atol=1e-5)
+    pipe.compute_dtype = torch.bfloat16  # in which every layer keeps a copy
+    before = scores(pipe(dialogue(3)))
+    edit(pipe.model.text.backbone.encoder.layer[0].output.dense)
+    fresh = type(pipe)(model=deepcopy(pipe.model), processor=pipe.processor, dtype="bfloat16", device="cpu")
+    assert np.abs(scores(fresh(dialogue(3))) - before).max() > 1e-3
+    same(pipe(dialogue(3)), fresh(dialogue(3)))
+
+
+def test_an_encoder_that_loses_the_layout_fails_and_never_sees_ahead(encoders):
+    pipe = tiny_pipeline(encoders, "default", audio=None)
+    pipe.model.text.backbone.encoder.register_forward_pre_hook(
+        lambda _, args, kwargs: (args, {k: v for k, v in kwargs.items() if k != "layout"}), with_kwargs=True
+    )
+    with pytest.raises(ErcError, match="turns would see later ones"):
+        pipe(dialogue(3))
 
 
 def test_the_two_sided_window_looks_ahead_and_cannot_stream(encoders, monkeypatch):

@@ -11,7 +11,7 @@ import pytest
 from rich.cells import cell_len
 
 from erc.evaluate_metrics.scores import score
-from erc.reports.results import mean_and_deviation, results_table, scores_table
+from erc.reports.results import comparison_table, mean_and_deviation, results_table
 from erc.reports.text import printable
 from erc.reports.writers import WRITERS, json_line
 
@@ -143,21 +143,26 @@ def squeezed(table):
 def test_results_table_has_deviations_chance_and_subsets():
     common = {"seed": 0, "aupr_entropy": 0.8, "aupr_chance": 0.75, "kl": 0.5}
     folds = [
-        {"fold": n, "wa": wa, "subsets": {"chat": {"wa": wa / 2}}} | common for n, wa in [(1, 0.6), (2, 0.8)]
+        {"fold": n, "wa": wa, "subsets": {"chat": {"wa": wa / 2, "turns_per_score": {"wa": 4}}}} | common
+        for n, wa in [(1, 0.6), (2, 0.8)]
     ]
     assert results(*folds)["std"]["wa"] == statistics.stdev([0.6, 0.8])
     assert squeezed(results_table(results(*folds))) == [
         "Mean ± deviation over 2 folds",
-        "Score Test Test: chat",
-        "WA, % 70.00 ± 14.14 35.00 ± 7.07",
-        "AUPR (entropy), % 80.00 ± 0.00 -",
-        "AUPR by chance, % 75.00 ± 0.00 -",
-        "KL 0.500 ± 0.000 -",
+        "Score Test",
+        "WA, % 70.00 ± 14.14",
+        "AUPR (entropy), % 80.00 ± 0.00",
+        "AUPR by chance, % 75.00 ± 0.00",
+        "KL 0.500 ± 0.000",
+        "",
+        "By subset",
+        "Subset Turns WA",
+        "Test: chat 8 35.00 ± 7.07",
     ]
     assert "±" not in results_table(results(folds[0]))
 
 
 def test_scores_table_has_classes_and_confusion():
     scores = score([[0.8, 0.1, 0.1], [0.8, 0.1, 0.1], [0.1, 0.8, 0.1]], [0, 1, 1], CLASSES)
-    lines = squeezed(scores_table(scores, CLASSES))
+    lines = squeezed(comparison_table("test", {"model": scores}, {"model": CLASSES}, "table"))
     assert {"WA, % 66.67", "joy 2 66.67", "anger 0 -", "neutral joy anger", "joy 1 1 0"} <= set(lines)

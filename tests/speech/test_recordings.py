@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -7,7 +8,9 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from huggingface_hub import hf_hub_download
 
+from erc.cli import main
 from erc.inputs import read_conversations
 from erc.model.audio_decoding_erc import open_audio
 from erc.model.audio_erc import SAMPLE_RATE, read_clip
@@ -15,7 +18,7 @@ from erc.model.errors_erc import ErcError
 from erc.speech import voice_activity as speech
 from erc.speech.transcription import best_path, pack, transcribe
 from erc.speech.voice_activity import Segment, distinct_channels, find_speech
-from erc.speech.whisper import Hypothesis, _Decoder, load_whisper
+from erc.speech.whisper import _MAX_TOKENS_PER_SECOND, Hypothesis, Whisper, _Decoder, load_whisper
 
 TINY = "openai/whisper-tiny"
 CALL = Path(__file__).parents[3] / "shared/data/calls/01cefd6f5c044a6f.wav"
@@ -115,7 +118,7 @@ def test_a_wrong_language_or_model_is_named(tmp_path):
 
 
 def test_the_decoder_matches_the_stock_model():
-    whisper, samples = load_whisper(TINY), noise(1).astype(np.float32)
+    whisper, samples = load_whisper(TINY, "cpu", "float32"), noise(1).astype(np.float32)
     with torch.inference_mode():
         encoded = whisper._encode(samples)
         tokens = [50258, 50259, 50359, 50363, 2425, 456]
@@ -191,3 +194,38 @@ def test_a_long_segment_that_loops_is_split_at_its_pause():
     with open_audio((samples, SAMPLE_RATE)) as source:
         texts, _ = transcribe(source, [Segment(0, 12, 0)], Scripted("loop", [(" a", 1)], [(" b", 1)]), "en")
     assert texts == {Segment(0, 5.05, 0): "a", Segment(5.05, 12, 0): "b"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "language"),
+    [
+        ({"language": "german"}, "de"),
+        ({"forced_decoder_ids": [[1, 50262], [2, 50359]]}, "es"),
+        ({"eos_token_id": [50257, 50256]}, "en"),
+    ],
+)
+def test_a_fine_tuned_checkpoints_bare_settings_and_pinned_language(tmp_path, call, settings, language):
+    source = Path(hf_hub_download(TINY, "config.json")).parent
+    load_whisper(TINY)
+    for file in source.iterdir():
+        if file.name != "generation_config.json":
+            (tmp_path / file.name).symlink_to(file)
+    bare = {"decoder_start_token_id": 50258, "eos_token_id": 50257}
+    (tmp_path / "generation_config.json").write_text(json.dumps(bare | settings))
+    (hypothesis,), found = Whisper(str(tmp_path)).transcribe([call[:48_000, 1]], None)
+    assert found == language and hypothesis.tokens
+    assert hypothesis.finished or language != "en"
+
+
+@needs_vad
+def test_the_device_and_the_dtype_reach_the_recogniser(tmp_path, call, capsys):
+    assert load_whisper(TINY, "cpu", "bfloat16").model.dtype == torch.bfloat16
+    soundfile.write(tmp_path / "a.wav", call, SAMPLE_RATE)
+    assert main(["predict", str(tmp_path / "a.wav"), "--asr_model", TINY, "--device", "nowhere"]) == 1
+    assert "there is no device" in capsys.readouterr().err
+
+
+def test_a_short_sentence_in_an_indic_script_fits_the_token_limit():
+    sentence = "নমস্কার, আমি আমার অর্ডারের ব্যাপারে ফোন করছি, সেটা এখনও আসেনি"  # about four seconds
+    tokens = load_whisper(TINY).processor.tokenizer.encode(sentence)
+    assert 20 * 5 < len(tokens) < _MAX_TOKENS_PER_SECOND * 4

@@ -186,6 +186,20 @@ def test_a_bad_turn_is_named_before_any_training(
         ({"dialogue_heads": 5}, "divide"),
         ({"metric_for_best_model": "luck"}, "luck"),
         ({"push_to_hub": True}, "--hub_model_id"),
+        ({"public": True}, "--push_to_hub"),
+        ({"label_smoothing_factor": 0.1}, "--label_smoothing_factor is not supported"),
+        ({"neftune_noise_alpha": 5}, "--neftune_noise_alpha is not supported"),
+        ({"per_device_eval_batch_size": 2}, "is not supported"),
+        ({"train_sampling_strategy": "group_by_length"}, "random or sequential"),
+        ({"load_best_model_at_end": "false"}, "is not used"),
+        ({"fp16": True}, "needs a GPU"),
+        ({"kl_weight": 3}, "--kl_weight would have no effect"),
+        ({"text_tuning": "full", "lora_rank": 4}, "--lora_rank would have no effect"),
+        ({"text_tuning": "frozen", "encoder_learning_rate": 0.1}, "no encoder is tuned"),
+        ({"audio": None, "audio_layers": 1}, "reads no audio"),
+        ({"text": "bart", "text_context": 50}, "BART reads each turn alone"),
+        ({"split_seed": 3}, "names its own splits"),
+        ({"sessions": 1}, "has none"),
     ],
 )
 def test_bad_settings_get_one_message(encoders, table, tmp_path, capsys, options, message):
@@ -216,8 +230,8 @@ def test_thousands_of_files_and_one_bad_one(checkpoint, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("inputs", "message"),
     [
-        ("hello", "a dialogue is a dict"),
-        ([{"text": "hello"}], "a dialogue is a dict"),
+        (7, "a turn is a dict"),
+        ({"turns": "hello"}, "`turns` is a list"),
         ({"turns": [{"speaker": "Ana"}]}, "needs `text` or `audio`"),
     ],
 )

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from safetensors.torch import load_file
 from tiny import train, train_flags, write_table
@@ -68,7 +69,7 @@ def test_an_interrupted_run_resumes(encoders, table, tmp_path, monkeypatch, unin
     fail_on_call(monkeypatch, owner, name, call, KeyboardInterrupt)
     output = tmp_path / "run"
     assert main(["train", *train_flags(encoders, table, output, "dpn-kl", **OPTIONS)]) == 130
-    assert len(list(output.rglob("steps/checkpoint-*"))) <= 1
+    assert len(list(output.rglob("checkpoint-*/trainer_state.json"))) <= 2
     assert train(encoders, table, output, "dpn-kl", **OPTIONS) == uninterrupted[0]
     assert_close(weights(output), uninterrupted[1], rtol=0, atol=0)
     assert not list(output.rglob("checkpoint-*"))
@@ -89,18 +90,41 @@ def test_a_killed_run_resumes(encoders, table, tmp_path, uninterrupted, capsys):
     assert not list(tmp_path.glob(".partial*"))
 
 
-def test_a_run_of_format_1_takes_another_seed(encoders, table, tmp_path, capsys):
-    for name, audio in (("text", None), ("both", "whisper")):
-        output, old = tmp_path / name, {"no-standardise": True, "encoder_dropout": True}
-        old |= {"no-audio_trim": True} if audio else {}
-        train(encoders, table, output, audio=audio, **old)
-        run = json.loads((output / "run.json").read_text())
-        for setting in ("audio_trim", "generation_share", "standardise", "encoder_dropout"):
-            del run["identity"][setting]
-        (output / "run.json").write_text(json.dumps(run))
-        assert len(train(encoders, table, output, audio=audio, seeds=[0, 1], **old)["folds"]) == 2
-    assert main(["train", *train_flags(encoders, table, output, audio=audio)]) == 1
-    assert "audio_trim was False, and is now True" in capsys.readouterr().err
+def test_a_stored_run_with_settings_that_are_gone_takes_another_seed(encoders, table, tmp_path):
+    train(encoders, table, tmp_path, audio=None)
+    run = json.loads((tmp_path / "run.json").read_text())
+    run["identity"] |= {"audio_mix": True, "audio_encoder": "openai/whisper-base"}
+    del run["identity"]["kfold"], run["identity"]["kfold_groups"]
+    (tmp_path / "run.json").write_text(json.dumps(run))
+    (tmp_path / "fold-1/resamples.json").unlink()
+    respelt = {"bert": f"{encoders['bert']}/"}
+    assert len(train(respelt, table, tmp_path, audio=None, seeds=[0, 1])["folds"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("run.json", "", "not valid JSON"),
+        ("run.json", "[]", "does not describe a run"),
+        ("config.json", "{}", "is a checkpoint"),
+    ],
+)
+def test_a_folder_that_is_not_a_run_is_refused(encoders, table, tmp_path, capsys, file, content, message):
+    (tmp_path / file).write_text(content)
+    assert main(["train", *train_flags(encoders, table, tmp_path, audio=None)]) == 1
+    assert message in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == [file]
+
+
+def test_the_launcher_does_not_leave_a_cpu_run_on_one_thread(tmp_path):
+    script = tmp_path / "threads.py"
+    script.write_text(
+        "import torch, erc.processes as p; p.use_all_cores('cpu'); print(torch.get_num_threads())"
+    )
+    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    command = [sys.executable, "-m", "accelerate.commands.launch", "--num_processes", "1", script]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+    assert int(done.stdout) == min(psutil.cpu_count(logical=False), len(psutil.Process().cpu_affinity()))
 
 
 def test_other_settings_or_data_are_refused(encoders, tmp_path, capsys):
@@ -161,7 +185,7 @@ def test_two_ranks_and_accumulation_match_one_process(encoders, table, tmp_path)
         "learning_rate": 0.3,
         "encoder_learning_rate": 0.3,
     }
-    one = train(encoders, table, tmp_path / "one", per_device_train_batch_size=8, **options)
+    one = train(encoders, table, tmp_path / "one", per_device_train_batch_size=6, **options)
 
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -172,8 +196,8 @@ def test_two_ranks_and_accumulation_match_one_process(encoders, table, tmp_path)
         encoders,
         table,
         tmp_path / "two",
-        per_device_train_batch_size=2,
-        gradient_accumulation_steps=2,
+        per_device_train_batch_size=1,
+        gradient_accumulation_steps=3,
         **options,
     )
     loopback = "lo0" if sys.platform == "darwin" else "lo"

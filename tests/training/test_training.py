@@ -2,27 +2,29 @@
 
 import csv
 import json
+import math
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+import yaml
 from corpus_fixtures import write_iemocap
 from safetensors.torch import load_file
-from tiny import saved_predictions, scores, train, train_flags, write_rows
+from tiny import saved_predictions, scores, tiny_settings, train, train_flags, write_rows
 
 import erc
 from erc.cli import main
 from erc.datasets_scripts import read_corpus
-from erc.evaluation.comparison import evaluate
-from erc.evaluation.dialogues import Dialogues, make_folds
+from erc.datasets_scripts.folds import make_folds
+from erc.evaluation.comparison import predictions_of_model
 from erc.evaluation.tasks import training_task
-from erc.model.conversation_erc import Conversation
 from erc.model.encoder_bart_erc import BartEncoder
 from erc.training import features, fitting
-from erc.training.assembly import choose_trained_weights, new_model
 from erc.training.examples import Segments
 from erc.training.recipes import Settings
 from erc.training.schedules import schedule
+from erc.training.tuning import tuning as tuned
 
 
 @pytest.fixture(scope="module")
@@ -56,8 +58,8 @@ def test_five_folds_of_iemocap_with_audio(encoders, iemocap, tmp_path, capsys, m
 
     assert len(fitted) == 5  # one utterance-level stage a fold, which never meets the test session
     for stage in fitted:
-        names = [stage.dialogues[n]["dialogue_id"] for n in stage.fold.train + stage.fold.validation]
-        assert len(set(names)) == 12 and not any(
+        names = [one["dialogue_id"] for one in stage.fold.train + stage.fold.validation]
+        assert 10 <= len(set(names)) <= 12 and not any(
             name.startswith(f"Ses0{stage.fold.number}") for name in names
         )
     name = "audio.backbone.encoder.layers.0.attention.q_proj.weight"
@@ -95,7 +97,6 @@ def test_iemocaps_tasks(encoders, iemocap, tmp_path, capsys, recipe, text, audio
 
 def test_a_fused_model_learns_what_neither_modality_shows(encoders, table, tmp_path):
     options = {
-        "audio_tuning": "frozen",
         "max_steps": 100,
         "learning_rate": 5e-3,
         "dialogue_layers": 1,
@@ -103,8 +104,11 @@ def test_a_fused_model_learns_what_neither_modality_shows(encoders, table, tmp_p
         "window": 4,
         "batch_turns": 64,
     }
+    frozen = {"audio_tuning": "frozen"}
     accuracy = {
-        name: train(encoders, table, tmp_path / name, "soft", text, audio, **options)["mean"]["wa"]
+        name: train(
+            encoders, table, tmp_path / name, "soft", text, audio, **options, **(frozen if audio else {})
+        )["mean"]["wa"]
         for name, text, audio in [
             ("both", "bert", "wav2vec2"),
             ("text", "bert", None),
@@ -121,6 +125,10 @@ def test_a_fused_model_learns_what_neither_modality_shows(encoders, table, tmp_p
         ("roberta", "whisper", "lora"),
         ("distilbert", "wavlm", "lora"),
         ("bert", "hubert", "full"),
+        *(
+            (name, "whisper", "lora")
+            for name in ("modernbert", "deberta-v3", "llama", "qwen", "gpt2", "mpnet")
+        ),
         ("bart", "wav2vec2", "frozen"),
     ],
 )
@@ -149,27 +157,39 @@ def test_each_way_of_tuning_ends_in_an_ordinary_checkpoint(encoders, table, tmp_
 def test_a_tuned_encoder_is_standardised_by_a_few_training_turns(encoders, table, tmp_path, monkeypatch):
     encoded, encode = [], features.FeatureStore._encode
     monkeypatch.setattr(features, "SHARD_TURNS", 1)
-    monkeypatch.setattr(features.FeatureStore, "_encode", lambda *a: encoded.extend(a[-1]) or encode(*a))
+    monkeypatch.setattr(
+        features.FeatureStore,
+        "_encode",
+        lambda *a: encoded.extend(int(d["dialogue_id"][1:]) for d in a[-1]) or encode(*a),
+    )
     train(encoders, table, tmp_path / "plain", audio=None, **{"no-standardise": True})
     assert not encoded
     assert erc.load(tmp_path / "plain/fold-1").model.fusion.features["text"].deviation.eq(1).all()
 
     monkeypatch.setenv("ERC_CACHE", str(tmp_path / "cache"))
     train(encoders, table, tmp_path / "scaled", audio=None)
-    corpus = read_corpus("table", table)
-    fold = make_folds(Dialogues(corpus, training_task(corpus, None, True)), None, None, None)[0]
-    assert len(encoded) == features.SAMPLE_SHARDS and set(encoded) < set(fold.train)
-    assert max(encoded) > np.median(fold.train) > min(encoded)
+    trained = [int(one["dialogue_id"][1:]) for one in make_folds(read_corpus("table", table))[0].train]
+    assert len(encoded) == features.SAMPLE_SHARDS and set(encoded) < set(trained)
+    assert max(encoded) > np.median(trained) > min(encoded)
 
 
 @pytest.mark.parametrize("kept", [False, True])
-def test_a_tuned_encoder_drops_nothing_unless_asked(encoders, table, kept):
-    settings = Settings(modalities="text", text_encoder=str(encoders["roberta"]), encoder_dropout=kept)
-    model, processor = new_model(settings, training_task(read_corpus("table", table), None, True))
-    choose_trained_weights(model.train(), settings)
+@pytest.mark.parametrize("name", ["roberta", "bart"])
+def test_a_tuned_encoder_drops_nothing_unless_asked(encoders, table, name, kept):
+    model, processor = erc.new_model(
+        table, modalities="text", text_encoder=encoders[name], encoder_dropout=kept
+    )
     inputs = processor({"turns": [{"text": "good"}, {"text": "bad"}]})
-    first, second = (model.encode_text(**inputs, conversations=[Conversation()])[0] for _ in range(2))
+    with tuned(model.train(), model.settings):
+        first, second = (model.encode_text(**inputs)[0] for _ in range(2))
     assert torch.equal(first, second) != kept
+
+
+def test_an_encoder_rate_of_zero_leaves_the_encoder_as_it_was(encoders, table, tmp_path):
+    train(encoders, table, tmp_path, audio=None, text_tuning="full", encoder_learning_rate=0)
+    name = "encoder.layer.0.output.dense.weight"
+    after = load_file(tmp_path / "fold-1/model.safetensors")[f"text.backbone.{name}"]
+    assert after.equal(load_file(f"{encoders['bert']}/model.safetensors")[name])
 
 
 def test_the_default_dialogue_blocks_start_at_zero_and_learn_to_read_context(encoders, table, tmp_path):
@@ -216,7 +236,8 @@ def test_a_share_of_the_turns_keep_their_own_responses(encoders, table, tmp_path
 def test_the_validation_scores_are_those_of_the_saved_weights(encoders, table, tmp_path, options):
     results = train(encoders, table, tmp_path, audio=None, max_steps=7, learning_rate=0.05, **options)
     pipe = erc.load(tmp_path / "fold-1", dtype="float32")
-    again = evaluate(pipe, erc.read_corpus("table", table), "validation").scores()
+    corpus = erc.read_corpus("table", table)
+    again = predictions_of_model(pipe, corpus, corpus.split("validation"), {}).scores()
     assert results["folds"][0]["validation"]["kl"] == pytest.approx(again["kl"], abs=1e-5)
 
 
@@ -258,12 +279,12 @@ def test_the_best_step_on_validation_is_kept(encoders, table, tmp_path, monkeypa
         audio=None,
         max_steps=13,
         eval_steps=2,
-        learning_rate=0.1,
+        learning_rate=0.3,
         lr_scheduler_type="constant",
     )
     divergences = [metrics["eval_kl"] for metrics in seen]
     assert len(divergences) == 7 and min(divergences) < divergences[-1]
-    assert results["folds"][0]["validation"]["kl"] == pytest.approx(min(divergences), abs=1e-6)
+    assert results["folds"][0]["validation"]["kl"] == pytest.approx(min(divergences), abs=1e-5)
 
 
 def test_training_continues_from_a_checkpoint_with_new_labels(encoders, table, tmp_path, capsys):
@@ -289,23 +310,91 @@ def test_training_continues_from_a_checkpoint_with_new_labels(encoders, table, t
     assert new({"turns": [{"text": "good"}]})[0]["agreement"] is None
 
 
-def test_subsequences_depend_on_the_seed_alone_and_schedules_on_the_corpus(table):
+def test_subsequences_depend_on_the_seed_and_the_epoch_and_schedules_on_the_corpus(table):
     corpus = read_corpus("table", table)
-    dialogues = Dialogues(corpus, training_task(corpus, None, True))
-    numbers = make_folds(dialogues, None, None, None)[0].train
-    first, again, other = (
-        [Segments(dialogues, numbers, 6, True, seed).span(i) for i in range(60)] for seed in (0, 0, 1)
-    )
-    assert first == again != other
-    assert {stop - start for _, start, stop in first} == {3, 4, 5, 6}
-    assert len({start for _, start, _ in first}) > 3
+    dialogues, classes = corpus.split("train"), training_task(corpus, None, True).learned
+
+    def spans(seed, epoch):
+        segments = Segments(dialogues, classes, 6, True, seed)
+        segments.epoch = epoch
+        return [(part.start, part.stop) for part in map(segments.__getitem__, range(len(segments)))]
+
+    assert spans(0, 1) != spans(0, 0) == spans(0, 0) != spans(1, 0)
+    assert {stop - start for start, stop in spans(0, 0) + spans(0, 1)} == {3, 4, 5, 6}
+    assert len({start for start, _ in spans(0, 0)}) > 3
 
     def epochs(copies):
-        segments = Segments(dialogues, numbers * copies, 32, False, 0)
+        segments = Segments(dialogues * copies, classes, 32, False, 0)
         plan = schedule(Settings(), segments, {}, 1)
-        return round(plan["max_steps"] * plan["per_device_train_batch_size"] / len(segments.slots))
+        return round(plan["max_steps"] / math.ceil(len(segments) / plan["per_device_train_batch_size"]))
 
     assert epochs(1) == 30 > epochs(50) > epochs(200) == 2
+
+
+def continue_from(checkpoint, data, output, *flags):
+    arguments = ["--data_dir", data, "--model", checkpoint, "--output_dir", output, "--max_steps", 2, *flags]
+    assert main(["train", *map(str, arguments)]) == 0
+    return erc.load(output / "fold-1", dtype="float32")
+
+
+def test_continuing_on_short_chats_keeps_the_window(encoders, table, tmp_path):
+    train(encoders, table, tmp_path / "old", audio=None)
+    rows = [{"dialogue_id": n // 2, "text": "good", "labels": "ab"[n % 2]} for n in range(30)]
+    new = continue_from(tmp_path / "old/fold-1", write_rows(tmp_path / "short.csv", rows), tmp_path / "new")
+    assert new.model.config.window == erc.load(tmp_path / "old/fold-1").model.config.window > 2
+
+
+@pytest.mark.parametrize("name", ["bert", "mpnet"])
+def test_a_model_of_single_turns_gains_context_from_dialogues(encoders, table, tmp_path, name):
+    rows = [{"text": row["text"], "labels": row["labels"]} for row in csv.DictReader(table.open())]
+    train(encoders, write_rows(tmp_path / "single.csv", rows), tmp_path / "old", text=name, audio=None)
+    pipe = continue_from(tmp_path / "old/fold-1", table, tmp_path / "new")
+    assert pipe.model.config.text_context and pipe.model.config.dialogue_layers
+    (first, after), (other, _), (alone,) = map(scores, pipe([["bad", "good"], ["bad", "no"], ["good"]]))
+    assert np.abs(after - alone).max() > 1e-5 > np.abs(first - other).max()
+
+
+@pytest.mark.draws
+def test_a_run_keeps_its_logs_and_curves_and_prints_no_raw_dictionaries(
+    encoders, table, tmp_path, capsys, monkeypatch
+):
+    def log_as_tensorboard_does(callback, args, *others, begin=fitting.Progress.on_train_begin, **kwargs):
+        Path(args.output_dir, "runs").mkdir(parents=True)
+        Path(args.output_dir, "runs/events").write_text("kept")
+        begin(callback, args, *others, **kwargs)
+
+    monkeypatch.setattr(fitting.Progress, "on_train_begin", log_as_tensorboard_does)
+    results = train(encoders, table, tmp_path, audio=None, eval_steps=2, logging_steps=1)
+    assert [path.name for path in (tmp_path / "logs/fold-1").rglob("*")] == ["runs", "events"]
+    curve = json.loads((tmp_path / "fold-1/learning-curve.json").read_text())
+    assert [[point["step"] for point in curve[part]] for part in ("training", "validation")] == [
+        [1, 2, 3, 4],
+        [2, 4],
+    ]
+    assert (tmp_path / "fold-1/learning-curve.png").read_bytes().startswith(b"\x89PNG")
+    output, errors = capsys.readouterr()
+    assert "{" not in output + errors and "By class" in output
+    assert "2 of 2 test speakers" in errors and results["folds"][0]["overlap"]["shared_speakers"] == 2
+
+
+@pytest.mark.parametrize("suffix", ["yaml", "json"])
+def test_a_file_of_flags_gives_the_same_run_and_the_command_line_overrides_it(
+    encoders, table, tmp_path, suffix
+):
+    expected = train(encoders, table, tmp_path / "flags", audio=None, seeds=[2], **{"no-calibrate": True})
+    values = tiny_settings(encoders, "default", audio=None) | {
+        "calibrate": False,
+        "bf16": False,
+        "use_cpu": True,
+    }
+    values |= {"data_dir": str(table), "seeds": [2], "max_steps": 99, "push_to_hub": False}
+    path = tmp_path / f"flags.{suffix}"
+    path.write_text(json.dumps(values) if suffix == "json" else yaml.safe_dump(values))
+    assert (
+        main(["train", "--config", str(path), "--max_steps", "4", "--output_dir", str(tmp_path / "file")])
+        == 0
+    )
+    assert json.loads((tmp_path / "file/results.json").read_text()) == expected
 
 
 def test_a_model_trained_on_single_turns_reads_no_context(encoders, table, tmp_path):

@@ -5,19 +5,22 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
+from erc.datasets_scripts.corpus import Corpus
 from erc.datasets_scripts.exports import is_export, read_export
-from erc.datasets_scripts.schema import Contents, Dialogue, Request, counted, known_label, turns_of
+from erc.datasets_scripts.schema import Request, all_turns, counted, known_label
+from erc.datasets_scripts.split_files import split_in_name
 from erc.datasets_scripts.splitting import split_dialogues
 from erc.inputs.tables import TABLE_SUFFIXES, table_dialogues
-from erc.inputs.text_files import levels, split_in_name
+from erc.inputs.text_files import levels
 from erc.model.errors_erc import ErcError, located
 from erc.model.limits_erc import MAX_CLASSES
+from erc.model.turns_erc import Dialogue
 from erc.model.votes_erc import Panel
 
 _LIKE_MISSING = {"na", "n/a", "nan", "null", "-"}
 
 
-def read(request: Request) -> Contents:
+def read(request: Request) -> Corpus:
     files, ignored = _find_tables(request.path)
     if all(map(is_export, files)):
         return read_export(list(files), request)
@@ -27,29 +30,30 @@ def read(request: Request) -> Contents:
         for dialogue in table_dialogues(path, request.encoding)
     ]
     classes = _classes(dialogues, request.classes)
-    sizes = Counter(len(turn["labels"]) for turn in turns_of(dialogues))
+    sizes = Counter(len(turn["labels"]) for turn in all_turns(dialogues))
     unlabelled = sizes.pop(0, 0)
     if not sizes:
         raise ErcError(f"{request.path}: no turn has a label; add a `labels` column, such as angry;angry;sad")
     panel = Panel(max(sizes, key=lambda size: (sizes[size], size)))
-    for turn in turns_of(dialogues):
+    for turn in all_turns(dialogues):
         turn["majority"] = panel.majority(turn["labels"])
-    splits, notes = split_dialogues(dialogues, request.split_seed)
+    notes = []
     flaws = {
         "Turns without a label, kept as context": unlabelled,
         f"Tables not read, because their names mention no split ({', '.join(ignored[:3])})": len(ignored),
     }
     for name in sorted(_LIKE_MISSING.intersection(classes)):
         notes.append(f"The label {name!r} is read as a class; leave the cell empty where a turn has no label")
-    return Contents(
+    table = Corpus(
         "table",
-        splits,
+        {"train": dialogues},
         classes,
         credit="A table supplied by the user",
         licence="unknown",
         panel=panel if panel.size > 1 else None,
         notes=(*notes, *counted(flaws)),
     )
+    return split_dialogues(table, request.split_seed, request.group_by)
 
 
 def _find_tables(root: Path) -> tuple[dict[Path, str | None], list[str]]:
