@@ -6,8 +6,11 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from tiny import scores
 
+import erc
 from erc.cli import main, train
 
 ROOT = Path(__file__).parent.parent
@@ -98,3 +101,11 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
             ]
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.02)])
+def test_the_starter_keeps_the_promised_tolerance(dtype, tolerance):
+    pipe, dialogues = erc.load(dtype=dtype), erc.read_conversations(ROOT / "examples/turns.csv")
+    for one, together in list(zip(dialogues, pipe(dialogues), strict=True))[:3]:
+        for alone in (pipe(one["turns"][:3]), list(map(pipe.stream().push, one["turns"]))):
+            np.testing.assert_allclose(scores(alone), scores(together[: len(alone)]), atol=tolerance)
