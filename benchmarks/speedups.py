@@ -66,5 +66,46 @@ def training(data: Path) -> None:
     _compare(data, "training", "auto", "attention", "lora")
 
 
+def libraries(data: Path) -> None:
+    """The metrics, which the bootstrap calls a thousand times, and the table of `erc predict`."""
+    import io
+
+    import numpy as np
+    from rich.console import Console
+    from rich.table import Table
+    from sklearn import metrics
+
+    from erc.evaluate_metrics.scores import score
+    from erc.reports.terminal import TableWriter
+
+    chance, names = np.random.default_rng(0), list("abcdefg")
+    shares, labels = chance.dirichlet(np.ones(7), 2600), chance.integers(7, size=2600)
+
+    def with_scikit_learn() -> None:
+        best = shares.argmax(1)
+        for metric in (metrics.accuracy_score, metrics.balanced_accuracy_score, metrics.confusion_matrix):
+            metric(labels, best)
+        for average in ("weighted", "micro", "macro", None):
+            metrics.f1_score(labels, best, average=average)
+
+    ours = measure(lambda: score(shares, labels, names), repeats=21)
+    compare("The scores of 2,600 turns", ours, scikit_learn=measure(with_scikit_learn, repeats=21))
+
+    lines = conversation(data, 600, audio=False)["turns"]
+    turns = [
+        line | {"scores": dict(zip(names, row, strict=True)), "modalities": ["text"]}
+        for line, row in zip(lines, shares, strict=False)
+    ]
+
+    def with_rich() -> None:
+        table = Table("#", "Speaker", "Text", "Emotion", box=None)
+        for number, turn in enumerate(turns):
+            table.add_row(str(number), turn["speaker"], turn["text"], "neutral 65% █████")
+        Console(file=io.StringIO(), width=80, markup=False).print(table)
+
+    ours = measure(lambda: TableWriter(io.StringIO(), names).write({"turns": turns}), repeats=3)
+    compare("The table of 600 turns", ours, rich=measure(with_rich, repeats=3))
+
+
 if __name__ == "__main__":
-    run(__doc__, {"prediction": prediction, "training": training})
+    run(__doc__, {"prediction": prediction, "training": training, "libraries": libraries})

@@ -1,7 +1,7 @@
 """Reading another system's predictions, so that they can be scored as erc's are."""
 
 import csv
-import io
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,7 @@ from erc.inputs.text_files import parse_json, read_text
 from erc.model.errors_erc import ErcError, located
 from erc.model.turns_erc import Dialogue
 
+_HEADER = re.compile(r'(?i)(^|[,;\t|])[" ]*(p_\w|label[" ]*($|[,;\t|]))')
 _EXPECTED = "expected `scores`, columns such as `p_joy`, or `label`"
 
 
@@ -87,9 +88,11 @@ def _records(path: Path, text: str) -> Iterator[tuple[int, Any]]:
         lines = ((row, line) for row, line in enumerate(text.split("\n"), 1) if line.strip())
         yield from ((row, parse_json(line, f"{path}, row {row}")) for row, line in lines)
     else:
-        header = text.lstrip().partition("\n")[0]
-        rows = csv.DictReader(io.StringIO(text.lstrip()), delimiter=max(",;\t|", key=header.count))
-        yield from ((rows.line_num, record) for record in rows if any(record.values()))
+        lines = text.split("\n")
+        start = next((row for row, line in enumerate(lines) if _HEADER.search(line)), 0)  # past any title
+        rows = csv.DictReader(lines[start:], delimiter=max(",;\t|", key=lines[start].count))
+        filled = (record for record in rows if not all(map(is_blank, record.values())))
+        yield from ((start + rows.line_num, record) for record in filled)
 
 
 def _number(name: str, value: Any, most: float) -> float:

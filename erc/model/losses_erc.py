@@ -55,9 +55,7 @@ def contrastive_loss(states: Tensor, labels: Tensor, temperature: float) -> Tens
 
 def targets_for(config: ErcConfig, labels: Tensor, votes: Tensor) -> Tensor:
     """The distribution that each turn is trained towards: zeros where it is only context."""
-    if config.loss != "hard":
-        return soft_labels(votes)
-    return (labels[:, None] == torch.arange(config.head_size, device=labels.device)).float()
+    return _one_hot(config, labels) if config.loss == "hard" else soft_labels(votes)
 
 
 def emotion_loss(config: ErcConfig, logits: Tensor, labels: Tensor, votes: Tensor) -> Tensor:
@@ -66,3 +64,42 @@ def emotion_loss(config: ErcConfig, logits: Tensor, labels: Tensor, votes: Tenso
         return functional.cross_entropy(logits.float(), labels, reduction="none")
     divergence = kl_loss(logits, votes)
     return divergence if config.loss == "soft" else dpn_loss(logits, votes) + config.kl_weight * divergence
+
+
+def labels_and_votes(
+    config: ErcConfig, labels: Tensor | None, votes: Tensor | None, turns: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Both, from whichever is given, on the device of `turns`. With neither, no turn has a target."""
+    if labels is None and votes is not None:
+        most, leader = votes.max(-1)
+        alone = (votes == most[:, None]).sum(-1) == 1
+        labels = leader.where(alone & (most >= config.panel_min_votes), NO_LABEL)
+    labels = (
+        turns.new_full((len(turns),), NO_LABEL, dtype=torch.long)
+        if labels is None
+        else labels.to(turns.device)
+    )
+    return labels, _one_hot(config, labels) if votes is None else votes.to(turns.device)
+
+
+def total_loss(
+    config: ErcConfig,
+    states: Tensor,
+    logits: Tensor,
+    labels: Tensor,
+    votes: Tensor,
+    scored: Tensor,
+    generation: Tensor | None,
+) -> Tensor:
+    """(1 − α − β) × the emotion loss + α × contrast + β × generation, as one mean over the `scored` turns."""
+    per_turn = emotion_loss(config, logits[scored], labels[scored], votes[scored])
+    loss = (1 - config.contrast_weight - config.generation_weight) * per_turn.sum() / max(1, len(per_turn))
+    if config.contrast_weight:
+        agreed = labels != NO_LABEL
+        contrast = contrastive_loss(states[agreed], labels[agreed], config.contrast_temperature)
+        loss = loss + config.contrast_weight * contrast
+    return loss if generation is None else loss + config.generation_weight * generation
+
+
+def _one_hot(config: ErcConfig, labels: Tensor) -> Tensor:
+    return (labels[:, None] == torch.arange(config.head_size, device=labels.device)).float()

@@ -23,7 +23,7 @@ from .encoder_speech_erc import SpeechEncoder
 from .encoder_text_erc import TextEncoder
 from .errors_erc import ErcError
 from .fusion_erc import Features, Fusion
-from .losses_erc import NO_LABEL, contrastive_loss, emotion_loss, targets_for
+from .losses_erc import labels_and_votes, targets_for, total_loss
 from .packing_erc import recomputation_options
 from .pipeline_erc import ErcPipeline  # noqa: F401 - imported so that it is saved with every checkpoint
 from .precision_erc import autocast, resolve_dtype
@@ -190,7 +190,7 @@ class ErcModel(PreTrainedModel):
         with autocast(device, torch.float32):  # what follows is small, and stays exact
             vectors = self.fusion(features, turn_counts.tolist())
             supervised = labels is not None or votes is not None
-            labels, votes = self._labels_and_votes(labels, votes, len(vectors))
+            labels, votes = labels_and_votes(self.config, labels, votes, vectors)
             targets = targets_for(self.config, labels, votes).to(vectors.dtype)
             forced = scored = targets.any(-1)
             if teacher_forcing < 1:
@@ -205,7 +205,11 @@ class ErcModel(PreTrainedModel):
                 forced,
                 targets,
             )
-            loss = self._loss(states, logits, labels, votes, scored, generation_loss) if supervised else None
+            loss = (
+                total_loss(self.config, states, logits, labels, votes, scored, generation_loss)
+                if supervised
+                else None
+            )
             probabilities, agreement = (None, None) if self.training else self.calibration(logits)
         wants_states = (
             self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
@@ -251,40 +255,6 @@ class ErcModel(PreTrainedModel):
         if self.training and not self.recomputes_safely and self.is_activation_checkpointing:
             self.activation_checkpointing_enable()  # it was turned on in an encoder, or by its config
         return nullcontext() if self.stored_dtype is None else autocast(self.device, self.stored_dtype)
-
-    def _labels_and_votes(
-        self, labels: Tensor | None, votes: Tensor | None, count: int
-    ) -> tuple[Tensor, Tensor]:
-        device = self.device
-        if labels is None and votes is not None:
-            most, leader = votes.max(-1)
-            alone = (votes == most[:, None]).sum(-1) == 1
-            labels = leader.where(alone & (most >= self.config.panel_min_votes), NO_LABEL)
-        labels = torch.full((count,), NO_LABEL, device=device) if labels is None else labels.to(device)
-        if votes is None:
-            votes = (labels[:, None] == torch.arange(self.config.head_size, device=device)).float()
-        return labels, votes.to(device)
-
-    def _loss(
-        self,
-        states: Tensor,
-        logits: Tensor,
-        labels: Tensor,
-        votes: Tensor,
-        scored: Tensor,
-        generation: Tensor | None,
-    ) -> Tensor:
-        """(1 − α − β) × the emotion loss + α × contrast + β × generation, as a mean over scored turns."""
-        config = self.config
-        per_turn = emotion_loss(config, logits[scored], labels[scored], votes[scored])
-        loss = (
-            (1 - config.contrast_weight - config.generation_weight) * per_turn.sum() / max(1, len(per_turn))
-        )
-        if config.contrast_weight:
-            agreed = labels != NO_LABEL
-            contrast = contrastive_loss(states[agreed], labels[agreed], config.contrast_temperature)
-            loss = loss + config.contrast_weight * contrast
-        return loss if generation is None else loss + config.generation_weight * generation
 
 
 def _check_loading(name: Any, report: dict[str, Any], wants_new_head: bool) -> None:

@@ -5,27 +5,25 @@ import io
 import re
 from collections.abc import Sequence
 
-from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from erc.reports.text import latex_text, markdown_text, printable, spreadsheet_text
 
 Rows = Sequence[Sequence[str]]
 
 
-def padded(text: str, width: int, *, right: bool = False) -> str:
-    """Fill `text` to `width` terminal cells, of which some characters take two."""
-    fill = " " * (width - cell_len(text))
-    return fill + text if right else text + fill
-
-
 def text_grid(rows: Rows) -> str:
     """Names on the left, figures aligned right."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join(padded(cell, widths[index], right=index > 0) for index, cell in enumerate(row)).rstrip()
-        for row in cells
-    )
+    table = Table(box=None, pad_edge=False, show_header=False)
+    for index in range(len(rows[0])):
+        table.add_column(justify="right" if index else "left")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    text = io.StringIO()
+    Console(file=text, width=100_000, color_system=None, force_jupyter=False).print(table)  # never wrapped
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
 def markdown_grid(rows: Rows) -> str:

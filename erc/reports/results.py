@@ -30,6 +30,7 @@ SCORE_NAMES = {
     "ece": "ECE against the label",
 }
 _NOT_RATES = {"kl", "ece", "ece_votes"}
+_LONGEST_NAME = 24  # of a system, at the head of a column
 FORMATS = ("table", "markdown", "csv", "latex")
 
 
@@ -152,6 +153,13 @@ def comparison_table(
     title: str, reports: Mapping[str, Scores], labels: Mapping[str, Sequence[str]], form: str
 ) -> str:
     """Several systems' scores on one test set, their differences from the first, and each one's details."""
+    if form != "csv" and len(reports) > 1 and max(map(len, reports)) > _LONGEST_NAME:
+        short = {name: f"System {number}" for number, name in enumerate(reports, 1)}
+        title += f" ({'; '.join(f'{alias} is {name}' for name, alias in short.items())})"
+        reports, labels = (
+            {short[name]: reports[name] for name in short},
+            {short[name]: labels[name] for name in short},
+        )
     first = next(iter(reports))
     differences = {
         f"{name} minus {first}": one["difference"] for name, one in reports.items() if "difference" in one

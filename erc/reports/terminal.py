@@ -1,4 +1,7 @@
-"""Predicted dialogues as a table for people to read."""
+"""Predicted dialogues as a table for people to read.
+
+rich's own `Table` would take a tenth as long as the model does: see `benchmarks/speedups.py`.
+"""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -8,7 +11,6 @@ from typing import TextIO
 from rich.cells import cell_len, chop_cells, set_cell_size
 
 from erc.model.turns_erc import Dialogue, Turn
-from erc.reports.grid import padded
 from erc.reports.summary import AGREEMENT_MEANING, clock, field, ranked, title, what_was_read
 from erc.reports.text import encodable, printable
 
@@ -71,13 +73,14 @@ class TableWriter:
         widths = [_width(*column) for column in columns]
         for row in zip(*([[header], *cells] for header, cells in columns), strict=True):
             for line in zip_longest(*row, fillvalue=""):
-                yield "  ".join(map(padded, line, widths)).rstrip()
+                yield "  ".join(map(set_cell_size, line, widths)).rstrip()
 
     def _bars(self, turn: Turn) -> list[str]:
         best, *others = ranked(turn)
         likely = [best, *(other for other in others if other[1] >= _RUNNER_UP)]
         return [
-            f"{padded(self._shown(name), self.label_width)} {p:4.0%} {self._bar(p)}" for name, p in likely
+            f"{set_cell_size(self._shown(name), self.label_width)} {p:4.0%} {self._bar(p)}"
+            for name, p in likely
         ]
 
     def _bar(self, probability: float) -> str:

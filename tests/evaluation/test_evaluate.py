@@ -142,6 +142,11 @@ def test_anyones_predictions_get_the_same_scores(run, data, evaluate, tmp_path):
             expected["confusion"],
             pytest.approx(expected["kl"], abs=1e-4),
         )
+    titled = tmp_path / "titled.csv"
+    titled.write_text(
+        "My system\n\n" + (tmp_path / "p.csv").read_text().replace(",", ";").replace(".", ",") + " \n"
+    )
+    assert evaluate("--predictions", titled, "--data_dir", data)[0]["confusion"] == expected["confusion"]
     (found,) = evaluate(
         "--predictions", write_rows(tmp_path / "l.csv", [{"label": "Happy"}] * 90), "--data_dir", data
     )
