@@ -1,25 +1,20 @@
 """`erc train`."""
 
 import argparse
-import json
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, get_args
 
-import yaml
-
+from erc.cli.config_file import with_config
 from erc.cli.corpus_flags import add_corpus_flags, corpus_from_flags
 from erc.files import check_not_an_input
-from erc.inputs.text_files import parse_json, read_text
 from erc.model.errors_erc import ErcError
 from erc.reports.results import FORMATS, results_table
 from erc.training.recipes import RECIPES, SETTING_NAMES, Settings
 
-_OWN_SWITCHES = ("push_to_hub", "public")
-
 
 def main(argv: list[str]) -> int:
-    args, rest = _parser().parse_known_args(_with_config(argv))
+    args, rest = _parser().parse_known_args(with_config(argv))
     if args.push_to_hub != bool(args.hub_model_id) or (
         (args.public or args.hub_token) and not args.push_to_hub
     ):
@@ -59,41 +54,6 @@ def main(argv: list[str]) -> int:
             url = publish(args.output_dir, args.hub_model_id, private=not args.public, token=args.hub_token)
             processes.say(f"Published at {url}")
     return 0
-
-
-def _with_config(argv: list[str]) -> list[str]:
-    """The flags of the `--config` file, followed by the command line's own, which override them."""
-    parser = argparse.ArgumentParser(prog="erc train", add_help=False, allow_abbrev=False)
-    parser.add_argument("--config")
-    is_alone = bool(argv) and argv[0].endswith(
-        (".json", ".yaml", ".yml")
-    )  # as Hugging Face's scripts take it
-    args, rest = parser.parse_known_args(["--config", *argv] if is_alone else argv)
-    if args.config is None:
-        return rest
-    text = read_text(args.config)
-    try:
-        values = parse_json(text, args.config) if args.config.endswith(".json") else yaml.safe_load(text)
-    except yaml.YAMLError as error:
-        raise ErcError(f"{args.config}: not valid YAML: {error}") from error
-    if not isinstance(values, dict):
-        raise ErcError(f"{args.config}: expected flags and their values, such as `recipe: soft`")
-    switches, flags = {setting.name for setting in fields(Settings) if setting.type is bool}, []
-    for key, value in values.items():
-        name = str(key).lstrip("-")
-        if value is False:
-            flags += (
-                [f"--no-{name}"] if name in switches else [] if name in _OWN_SWITCHES else [f"--{name}=false"]
-            )
-        elif isinstance(value, list):
-            flags += [f"--{name}", *map(str, value)]
-        elif value is not None:
-            flags += [
-                f"--{name}"
-                if value is True
-                else f"--{name}={json.dumps(value) if isinstance(value, dict) else value}"
-            ]
-    return [*flags, *rest]
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -54,8 +54,9 @@ class History:
         """The ids of its test dialogues, if it was trained on `corpus`."""
         kfold = self.record.get("split", {}).get("kfold")
         if draw := self.draw_of(corpus):
-            fold = make_folds(read(**draw), [self.record["fold"]], kfold, draw["group_by"])[0]
-            return _ids(fold.test)
+            redrawn = read(**draw)  # which differs if the table's own `split` column has changed
+            if kfold or redrawn.digest == self.record["split"].get("splits"):
+                return _ids(make_folds(redrawn, [self.record["fold"]], kfold, draw["group_by"])[0].test)
         if self.corpus == corpus.name != "table" and not kfold:
             return _ids(
                 corpus.split(f"session{self.record['fold']}" if corpus.conventions.has_sessions else "test")
@@ -68,6 +69,8 @@ class History:
         """The ids of the dialogues that it may have been trained or validated on."""
         if (test := self.own_test(corpus, read)) is not None:
             return _ids(corpus.split("all")) - test
+        if self.draw_of(corpus) and not self.seen:  # the same rows, and nothing says which were held out
+            return _ids(corpus.split("all"))
         return _ids(
             one
             for one in (corpus.split("all") if self.seen else ())

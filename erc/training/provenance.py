@@ -43,6 +43,7 @@ def training_record(job: Job, recipe: str, kfold: int | None, trainer: ErcTraine
         "seed": job.seed,
         "split": {
             "data": corpus.unsplit_digest,
+            "splits": corpus.digest,
             "split_seed": corpus.split_seed,
             "group_by": job.fold.group_by or corpus.group_by,
             "kfold": kfold,

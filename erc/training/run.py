@@ -16,7 +16,7 @@ from erc.datasets_scripts.folds import Fold, make_folds, sample
 from erc.datasets_scripts.groups import overlap
 from erc.evaluation.held_out import SEEN_FILE, History, seen_digests
 from erc.evaluation.tasks import training_task
-from erc.files import atomic, write_json
+from erc.files import atomic, check_not_an_input, write_json
 from erc.hub.cards import write_card
 from erc.model.audio_erc import read_clip
 from erc.model.errors_erc import ErcError, located
@@ -61,6 +61,8 @@ def train(
     Returns:
         The contents of `results.json`.
     """
+    if isinstance(corpus, str | Path):
+        check_not_an_input([Path(output_dir, "results.json")], [corpus])
     corpus = as_corpus(corpus, group_by=None if kfold else group_by)
     if group_by not in (None, corpus.group_by) and not kfold:
         raise ErcError("these splits are already drawn: pass group_by to erc.load_corpus, or add kfold")

@@ -194,3 +194,13 @@ def test_an_interval_has_the_width_that_its_units_give(monkeypatch):
 def test_a_perfect_model_of_the_votes_is_calibrated_against_them():
     found = score([[0.6, 0.4]] * 4, [0] * 4, "ab", votes=[[3, 2]] * 4, has_majority=[True] * 4)
     assert (found["ece_votes"], found["ece"]) == pytest.approx((0, 0.4))
+
+
+def test_a_table_that_lost_its_split_column_is_not_scored_on_training_data(
+    encoders, data, evaluate, tmp_path
+):
+    names = ("train", "train", "train", "validation", "test")
+    rows = [row | {"split": names[int(row["dialogue_id"]) % 5]} for row in csv.DictReader(data.open())]
+    results = train(encoders, write_rows(tmp_path / "named.csv", rows), tmp_path / "run", audio=None)
+    (found,) = evaluate("--model", tmp_path / "run/fold-1", "--data_dir", data)
+    assert found["turns"] == 18 and found["kl"] == pytest.approx(results["mean"]["kl"], abs=1e-5)
