@@ -1,11 +1,10 @@
 """Sound files, videos and arrays behind one interface, read in pieces from any position."""
 
-import io
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from importlib import import_module
 from numbers import Real
 from pathlib import Path
@@ -14,17 +13,48 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from .containers_erc import Media, read_tracks, survey
 from .errors_erc import ErcError, located
+from .limits_erc import MAX_CHANNELS, MAX_RATE, MIN_RATE
+from .sound_files_erc import is_chained_ogg, is_unfinished_wav, read_sound_file, read_whole, trusted_header
 
+# A suffix says that a file is a recording. Its content chooses the decoder.
 SOUND_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".aif", ".aiff", ".au", ".sph")
-CONTAINER_SUFFIXES = (".m4a", ".mp4", ".aac", ".mov", ".mkv", ".webm")
-RECORDING_SUFFIXES = SOUND_SUFFIXES + CONTAINER_SUFFIXES
-MAX_CHANNELS = 32
-MIN_RATE, MAX_RATE = 1_000, 768_000
+RECORDING_SUFFIXES = (
+    *SOUND_SUFFIXES,
+    *(
+        ".m4a",
+        ".m4b",
+        ".aac",
+        ".wma",
+        ".caf",
+        ".w64",
+        ".mka",
+        ".weba",
+        ".amr",
+        ".awb",
+        ".gsm",
+        ".g722",
+        ".spx",
+    ),
+    *(
+        ".mp4",
+        ".m4v",
+        ".mov",
+        ".mkv",
+        ".webm",
+        ".3gp",
+        ".3ga",
+        ".avi",
+        ".wmv",
+        ".flv",
+        ".mpg",
+        ".mpeg",
+        ".mts",
+    ),
+)
 
 _PIECE_FRAMES = 1 << 18
-# Lossy decoders need the sound just before a position to reproduce that position.
-_PRE_ROLL_SECONDS = 0.5
 
 
 class _Reader(Protocol):
@@ -33,12 +63,29 @@ class _Reader(Protocol):
 
 @dataclass(frozen=True)
 class Source:
-    """`read(first)` yields float32 pieces of shape (frames, channels), from frame `first` to the end."""
+    """`read(first)` yields float32 pieces of shape (frames, channels), from frame `first` to the end.
+
+    The channels of several audio tracks stand side by side, and `frames` is what decodes.
+    """
 
     rate: int
     channels: int
     frames: int
     read: _Reader
+    tracks: tuple[int, ...]  # each track's number of channels
+    flaws: tuple[str, ...] = ()
+    promised: float | None = None  # the seconds that the header states, if the file holds fewer
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a user should know about how the file was read."""
+        if self.promised is None:
+            return self.flaws
+        held = self.frames / self.rate
+        short = (
+            f"The file is cut short: it holds {held:.1f} s, and its header promises {self.promised:.1f} s."
+        )
+        return short, *self.flaws
 
 
 def require(module: str, advice: str | None = None) -> ModuleType:
@@ -59,10 +106,8 @@ def open_audio(audio: Any) -> Iterator[Source]:
     """Open a path or an array with its rate. An `ErcError` raised while it is open names the file."""
     if isinstance(audio, Mapping) and audio.get("array") is None and not audio.get("bytes"):
         audio = audio.get("path") or audio  # `datasets` audio that is not decoded
-    with (
-        located(os.fspath(audio) if isinstance(audio, str | os.PathLike) else "audio"),
-        _open(audio) as source,
-    ):
+    with located(os.fspath(audio) if isinstance(audio, str | os.PathLike) else "audio"):
+        source = _source(audio)
         if not MIN_RATE <= source.rate <= MAX_RATE:
             raise ErcError(f"the sampling rate is {source.rate} Hz; expected {MIN_RATE} to {MAX_RATE}")
         if source.channels > MAX_CHANNELS:
@@ -81,76 +126,65 @@ def is_clip(value: Any) -> bool:
     return hasattr(value, "get_all_samples")
 
 
-def _open(audio: Any) -> AbstractContextManager[Source]:
+def mix_down(piece: np.ndarray) -> np.ndarray:
+    """The mean of the channels. One that is wired the other way round is turned over, or it would cancel."""
+    if piece.shape[1] == 1:
+        return piece[:, 0]
+    products = piece.T @ piece
+    powers = products.diagonal()
+    reference = int(np.argmax(powers >= powers.max() / 10))
+    inverted = products[reference] < -0.7 * np.sqrt(powers * powers[reference])
+    return piece @ (np.where(inverted, -1, 1) / piece.shape[1]).astype(np.float32)
+
+
+def _source(audio: Any) -> Source:
     if isinstance(audio, Mapping) and audio.get("bytes"):
-        return _open_sound_file(io.BytesIO(audio["bytes"]))
+        return _media_source(bytes(audio["bytes"]), None)
     if not isinstance(audio, str | os.PathLike):
-        return nullcontext(_array_source(audio))
+        return _array_source(audio)
     path = Path(audio)
     if path.suffix.lower() == ".raw":
         raise ErcError("raw samples have no sampling rate; convert the file to wav")
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on names that are too long)
         raise ErcError("no such audio file")
-    return _open_container(path) if path.suffix.lower() in CONTAINER_SUFFIXES else _open_sound_file(path)
-
-
-@contextmanager
-def _open_sound_file(path: Path | io.BytesIO) -> Iterator[Source]:
-    soundfile = require("soundfile")
     try:
-        with soundfile.SoundFile(path) as file:
-            yield Source(file.samplerate, file.channels, file.frames, partial(_read_sound_file, file))
-    except soundfile.LibsndfileError as error:
-        raise ErcError(f"the file is corrupt or is not audio ({error.error_string.rstrip('.')})") from error
+        status = path.stat()
+        return _file_source(str(path.absolute()), (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    except OSError as error:
+        raise ErcError(f"cannot be read: {error.strerror}") from error
 
 
-def _read_sound_file(file: Any, first: int) -> Iterator[np.ndarray]:
-    pre_roll = min(first, int(_PRE_ROLL_SECONDS * file.samplerate)) if file.format == "MP3" else 0
-    file.seek(first - pre_roll)
-    while len(piece := file.read(pre_roll + _PIECE_FRAMES, dtype="float32", always_2d=True)):
-        yield piece[pre_roll:]
-        pre_roll = 0
-
-
-@contextmanager
-def _open_container(path: Path) -> Iterator[Source]:
+def _media_source(media: Media, version: Any) -> Source:
+    endless, chained = is_unfinished_wav(media), is_chained_ogg(media)
+    if not (endless or chained) and (header := trusted_header(require("soundfile"), media)):
+        read: _Reader = partial(read_sound_file, require("soundfile"), media)
+        if not header.seekable:
+            read = partial(_read_unseekable, media, version)
+        return Source(
+            header.rate, header.channels, header.frames, read, (header.channels,), (), header.promised
+        )
     av = require("av", install_extra("video", "av"))
-    try:
-        # An absolute path is never taken for a URL, and the whitelist stops a playlist from naming one.
-        with av.open(
-            str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="replace"
-        ) as container:
-            if not container.streams.audio or container.streams.audio[0].codec_context is None:
-                raise ErcError("the file has no readable audio track")
-            stream = container.streams.audio[0]
-            frames = round(_stream_seconds(container, stream) * stream.rate)
-            yield Source(stream.rate, stream.channels, frames, partial(_read_stream, av, container, stream))
-    except av.FFmpegError as error:
-        raise ErcError(f"the file is corrupt or is not audio ({error.strerror})") from error
+    layout = survey(av, media, endless, seekable=not chained)
+    tracks, frames = tuple(t.channels for t in layout.tracks), max(t.frames for t in layout.tracks)
+    flaws = (
+        *layout.notes,
+        *["The header understates the length, so the file was read to its end."] * endless,
+    )
+    read = partial(read_tracks, av, media, endless, layout)
+    return Source(layout.rate, sum(tracks), frames, read, tracks, flaws, layout.promised)
 
 
-def _stream_seconds(container: Any, stream: Any) -> float:
-    if stream.duration is not None and container.format.name != "aac":
-        return float(stream.duration * stream.time_base)
-    # Matroska and bare AAC do not state a track's length. Packets give it without being decoded.
-    ends = (packet.pts + (packet.duration or 0) for packet in container.demux(stream) if packet.pts)
-    return float((max(ends, default=0) - (stream.start_time or 0)) * stream.time_base)
+# A source holds no samples and no open file. Keeping it spares each clip a pass over its whole recording.
+_file_source = lru_cache(maxsize=4096)(_media_source)
 
 
-def _read_stream(av: ModuleType, container: Any, stream: Any, first: int) -> Iterator[np.ndarray]:
-    rate, origin = stream.rate, stream.start_time or 0
-    earliest = -_PRE_ROLL_SECONDS if container.format.name.startswith("mov") else 0  # mp4 primes before 0
-    target = max(earliest, first / rate - _PRE_ROLL_SECONDS)
-    container.seek(origin + int(target / stream.time_base), stream=stream)
-    to_float = av.AudioResampler(format="flt", layout=stream.layout, rate=rate)
-    skip = None
-    for frame in container.decode(stream):
-        if skip is None:
-            skip = max(0, first - round(((frame.pts or 0) - origin) * stream.time_base * rate))
-        for converted in to_float.resample(frame):
-            piece = converted.to_ndarray().reshape(converted.samples, -1)
-            yield piece[skip:]
-            skip = max(0, skip - len(piece))
+def _read_unseekable(media: Media, version: Any, first: int) -> Iterator[np.ndarray]:
+    return _read_array(_whole(media, version), first)
+
+
+@lru_cache(maxsize=2)
+def _whole(media: Media, version: Any) -> np.ndarray:
+    return read_whole(require("soundfile"), media)
 
 
 def _array_source(audio: Any) -> Source:
@@ -170,7 +204,8 @@ def _array_source(audio: Any) -> Source:
     if not float(rate).is_integer():
         raise ErcError(f"the sampling rate is {rate}; expected a whole number of Hz")
     samples = _frames_by_channels(array)
-    return Source(int(float(rate)), samples.shape[1], len(samples), partial(_read_array, samples))
+    frames, channels = samples.shape
+    return Source(int(float(rate)), channels, frames, partial(_read_array, samples), (channels,))
 
 
 def _frames_by_channels(array: Any) -> np.ndarray:
