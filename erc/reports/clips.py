@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from erc.model.audio_erc import SAMPLE_RATE, read_clip
 from erc.model.errors_erc import ErcError
 from erc.model.turns_erc import Turn
-from erc.reports.summary import counted
+from erc.reports.captions import counted
 
 MAX_EMBEDDED_BYTES = 100 << 20  # About five hours of speech. Browsers struggle with larger pages.
 

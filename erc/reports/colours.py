@@ -4,32 +4,32 @@ import colorsys
 from collections.abc import Iterable
 from itertools import chain, count
 
-_FAMILIES = {
-    "#a3adb8": ("neutral", "no emotion", "no_emotion", "none"),
-    "#f2b431": ("joy", "joyful", "happy", "happiness"),
-    "#dc4a41": ("anger", "angry", "mad"),
-    "#3f7fd4": ("sad", "sadness"),
-    "#8f63c9": ("fear", "fearful", "scared"),
-    "#25b0b5": ("surprise", "surprised"),
-    "#6f9a36": ("disgust", "disgusted"),
-    "#ee7f2d": ("excited", "excitement", "powerful"),
-    "#d9649f": ("frustrated", "frustration"),
-    "#7fcba4": ("calm", "peaceful"),
-    "#8d7360": ("other", "others", "non-neutral"),
+from erc.reports.emotions import family
+
+# A corpus's classes differ in lightness, so they stay apart in grey and for colour-blind readers.
+_CUSTOMARY = {
+    "neutral": "#b5bbc3",
+    "joy": "#ffd24d",
+    "anger": "#b81d24",
+    "sadness": "#2f72d0",
+    "fear": "#58268a",
+    "surprise": "#109aa0",
+    "disgust": "#86ae3c",
+    "excitement": "#f28530",
+    "frustration": "#d45f9f",
+    "calm": "#3f9d6e",
+    "other": "#54402f",
 }
 
 
 def class_colours(classes: Iterable[str]) -> dict[str, str]:
     """Familiar emotions get their customary colours, and other classes what is left."""
-    names = list(classes)
-    free = dict(_FAMILIES)
-    chosen = {}
+    names, free, chosen = list(classes), dict(_CUSTOMARY), {}
     for name in names:
-        if colour := next((colour for colour, family in free.items() if name.lower() in family), None):
-            chosen[name] = colour
-            del free[colour]
-    spare = chain(sorted(free, key=lambda colour: "neutral" in free[colour]), map(_hue, count()))
-    return {name: chosen.get(name) or next(spare) for name in names}
+        emotion = "excitement" if name.lower() == "powerful" else family(name)  # EmoryNLP's word
+        chosen[name] = free.pop(emotion, None)
+    spare = chain(map(free.get, sorted(free, key="neutral".__eq__)), map(_hue, count()))
+    return {name: chosen[name] or str(next(spare)) for name in names}
 
 
 def _hue(index: int) -> str:

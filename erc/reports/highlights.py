@@ -1,10 +1,10 @@
 """The turns of a dialogue that are worth a second look."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from erc.model.turns_erc import Turn
-from erc.reports.summary import field
+from erc.reports.captions import field, is_scored
 
 _MOST = 5
 
@@ -17,10 +17,14 @@ def turns_by_speaker(turns: Sequence[Turn]) -> dict[str, list[int]]:
     return dict(sorted(indices.items(), key=lambda item: -len(item[1])))
 
 
+def scored(turns: Sequence[Turn], indices: Iterable[int]) -> list[int]:
+    return [index for index in indices if is_scored(turns[index])]
+
+
 def most_ambiguous(turns: Sequence[Turn]) -> list[int]:
     """The indices of the turns of highest entropy: at most five, and at most a third of the dialogue."""
-    order = sorted(range(len(turns)), key=lambda index: -turns[index]["entropy"])
-    return order[: min(_MOST, len(turns) // 3)]
+    order = sorted(scored(turns, range(len(turns))), key=lambda index: -turns[index]["entropy"])
+    return order[: min(_MOST, len(order) // 3)]
 
 
 def shifts(turns: Sequence[Turn]) -> dict[int, int]:
@@ -28,7 +32,7 @@ def shifts(turns: Sequence[Turn]) -> dict[int, int]:
     return {
         after: before
         for indices in turns_by_speaker(turns).values()
-        for before, after in pairwise(indices)
+        for before, after in pairwise(scored(turns, indices))
         if turns[before]["label"] != turns[after]["label"]
     }
 

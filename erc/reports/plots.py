@@ -17,9 +17,9 @@ from erc.evaluate_metrics.uncertainty import average_precision, confidences, pre
 from erc.files import atomic
 from erc.model.errors_erc import ErcError
 from erc.model.turns_erc import Turn
+from erc.reports.captions import field
 from erc.reports.colours import class_colours
 from erc.reports.results import SCORE_NAMES
-from erc.reports.summary import field
 from erc.reports.text import printable, shortened
 
 MAX_PLOTTED_TURNS = 24

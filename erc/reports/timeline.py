@@ -1,13 +1,18 @@
 """The geometry of the page's timeline: a lane of stacked probabilities for each speaker."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-MAX_COLUMNS = 240  # Beyond this a column is the mean of several turns.
+MAX_COLUMNS = 240  # Beyond this a column stands for several turns.
 _MIN_COLUMNS = 8
+
+
+@dataclass(frozen=True)
+class Lane:
+    paths: list[str]  # SVG, one for each layer
+    stops: list[tuple[int, int, int]]  # each column that is drawn, its turn's number, and its strength
 
 
 @dataclass(frozen=True)
@@ -28,19 +33,25 @@ class Timeline:
     def width(self) -> int:
         return max(self.columns, _MIN_COLUMNS)
 
-    def paths(self, indices: Sequence[int], values: np.ndarray) -> list[str]:
-        """One SVG path for each layer of `values` [turns, layers], stacked upward, at the turns `indices`."""
-        by_column = defaultdict(list)
+    def lane(self, indices: Iterable[int], values: np.ndarray, strengths: np.ndarray) -> Lane:
+        """The layers of `values` [turns, layers], stacked upward, at the turns `indices`.
+
+        A column shows its strongest turn, because a mean would flatten a short outburst.
+        """
+        shown: dict[int, int] = {}
         for index in indices:
-            by_column[index // self.turns_per_column].append(index)
+            column = index // self.turns_per_column
+            if strengths[index] >= strengths[shown.get(column, index)]:
+                shown[column] = index
         bar = 0.9 if self.columns <= 80 else 1
         layers: list[list[str]] = [[] for _ in range(values.shape[1])]
-        for column, members in by_column.items():
-            edges = (100 - 100 * values[members].mean(axis=0).cumsum()).round(1).tolist()
+        tops = (100 - 100 * values[list(shown.values())].cumsum(axis=1)).round().astype(int).tolist()
+        for column, edges in zip(shown, tops, strict=True):
             for layer, bottom, top in zip(layers, [100, *edges], edges, strict=False):
                 if top < bottom:
-                    layer.append(f"M{column} {bottom:g}V{top:g}h{bar}V{bottom:g}z")
-        return ["".join(layer) for layer in layers]
+                    layer.append(f"M{column} {bottom}V{top}h{bar}V{bottom}z")
+        stops = [(column, index + 1, round(100 * strengths[index])) for column, index in shown.items()]
+        return Lane(["".join(layer) for layer in layers], stops)
 
     def ticks(self) -> list[tuple[float, int]]:
         """A few evenly spaced turns: how far across each starts, in percent, and its index."""

@@ -31,6 +31,14 @@ def turn(text="Hello.", p=(0.7, 0.2, 0.1), classes=CLASSES, **fields):
     } | fields
 
 
+def heard(words, tone, **fields):
+    sides = {"text_scores": turn(p=words)["scores"], "audio_scores": turn(p=tone)["scores"]}
+    return turn(p=np.mean([words, tone], 0).tolist(), modalities=["text", "audio"], **sides | fields)
+
+
+UNREAD = turn("Sawubona", [1 / 3] * 3, label=None, modalities=[])
+
+
 def dialogue(*turns, **fields):
     return {"dialogue_id": "d1", "source": "calls.csv", "notes": [], "turns": list(turns)} | fields
 
@@ -68,6 +76,18 @@ def test_table_says_what_was_read_once_and_again_when_it_changes():
     assert shown.count("No turns.") == 1
     assert shown.count("The model read") == 2
     assert "the words and the voice (2 turns)" in shown
+
+
+def test_table_marks_where_words_and_tone_disagree_and_what_was_not_read():
+    calm, glad, angry, cross = (0.9, 0, 0.1), (0, 1, 0), (0.1, 0, 0.9), (0.45, 0, 0.55)
+    alike = [heard(glad, calm), heard(angry, cross), heard((0.55, 0, 0.45), cross)]
+    assert "!" not in written("table", dialogue(*alike))
+    shown = written("table", dialogue(heard(calm, angry, agreement=0.5), heard(angry, calm), UNREAD))
+    assert [line for line in squeezed(shown) if line.startswith("!")] == [
+        "! marks a turn whose words and tone disagree.",
+        *("! words neutral 90%", "! tone anger 90%", "! words anger 90%", "! tone neutral 90%"),
+    ]
+    assert squeezed(shown)[-1] == "3 Ana Sawubona not read"
 
 
 def test_table_fits_80_columns_and_cuts_nothing():

@@ -7,10 +7,13 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 import soundfile
-from test_reports import CLASSES, HOSTILE, dialogue, turn
+from matplotlib.colors import to_rgb
+from scipy.spatial.distance import pdist
+from test_reports import CLASSES, HOSTILE, UNREAD, dialogue, heard, turn
 
 from erc.reports import clips, highlights
 from erc.reports.colours import class_colours
+from erc.reports.disagreements import raters_disagree
 from erc.reports.page import write_page
 from erc.reports.timeline import MAX_COLUMNS, Timeline
 
@@ -37,8 +40,8 @@ class Page(HTMLParser):
 
 @pytest.fixture
 def page(tmp_path):
-    def render(*dialogues, model_name="lab/model"):
-        write_page(dialogues, tmp_path / "page.html", model_name=model_name)
+    def render(*dialogues, model_name="lab/model", **options):
+        write_page(dialogues, tmp_path / "page.html", model_name=model_name, **options)
         return Page((tmp_path / "page.html").read_text(encoding="utf-8"))
 
     return render
@@ -127,15 +130,16 @@ def test_empty_and_tiny_inputs(page):
 def test_a_long_crowded_dialogue_keeps_every_turn_and_speaker(page):
     shown = page(dialogue(*(turn(speaker=index % 50) for index in range(500))))
     assert "42 more speakers" in shown.text
-    assert "the mean of up to 3 turns" in shown.text
+    assert "the strongest of up to 3 turns" in shown.text
     assert [tag for tag, _ in shown.tags].count("article") == 500
     assert len(shown.values("viewbox")) == 50 + 1
 
 
-def test_timeline_stacks_probabilities_and_averages_long_dialogues():
-    values = np.array([[1, 0], [0.25, 0.75]])
-    assert Timeline(2).paths([1], values) == ["M1 100V75h0.9V100z", "M1 75V0h0.9V75z"]
-    assert Timeline(2 * MAX_COLUMNS).paths([0, 1], values) == ["M0 100V37.5h1V100z", "M0 37.5V0h1V37.5z"]
+def test_timeline_stacks_probabilities_and_shows_each_columns_strongest_turn():
+    values, strengths = np.array([[1, 0], [0.25, 0.75], [1, 0]]), np.array([0, 0.75, 0])
+    assert Timeline(2).lane([1], values, strengths).paths == ["M1 100V75h0.9V100z", "M1 75V0h0.9V75z"]
+    lane = Timeline(3 * MAX_COLUMNS).lane([0, 1, 2], values, strengths)
+    assert (lane.paths, lane.stops) == (["M0 100V75h1V100z", "M0 75V0h1V75z"], [(0, 2, 75)])
     for turns in (1, 7, 9, 241, 10_000):
         assert Timeline(turns).width <= MAX_COLUMNS
         assert all(index < turns for _, index in Timeline(turns).ticks())
@@ -154,3 +158,77 @@ def test_every_class_has_its_own_colour():
     colours = class_colours(["x", "Angry", "mad", *map(str, range(60))])
     assert len(set(colours.values())) == 63
     assert colours["Angry"] == class_colours(CLASSES)["anger"]
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        "neutral joy sadness fear anger surprise disgust",
+        "neutral happy sad angry excited frustrated",
+        "Neutral Joyful Peaceful Powerful Scared Mad Sad",
+    ],
+)
+def test_a_corpus_classes_stay_apart_in_grey_and_for_deuteranopes(classes):
+    encoded = np.array([to_rgb(colour) for colour in class_colours(classes.split()).values()])
+    linear = np.where(encoded > 0.04045, ((encoded + 0.055) / 1.055) ** 2.4, encoded / 12.92)
+    lightness = 116 * np.cbrt(linear @ [0.2126, 0.7152, 0.0722]) - 16
+    assert pdist(lightness[:, None]).min() > 8
+    # Viénot, Brettel and Mollon (1999): a deuteranope sees red and green as one channel, beside blue.
+    seen = np.cbrt(linear @ np.array([[0.29275, 0.70725, 0], [-0.02234, 0.02234, 1]]).T)
+    assert pdist(seen).min() > 0.1
+
+
+def test_the_overview_ranks_an_outburst_above_a_call_that_is_gloomier_on_average(page):
+    mild = dialogue(*[turn("Hm.", (0.7, 0, 0.3))] * 3, source="mild.txt", dialogue_id="mild")
+    burst = dialogue(
+        *[turn(p=(1, 0, 0))] * 60, turn("Stop!", ANGER, start=75), source="b.txt", dialogue_id="b"
+    )
+    shown = page(mild, burst)
+    assert shown.text.index("Ana 1:15 Stop!") < shown.text.index("mild.txt")
+    assert shown.values("href")[1:5] == ["#d1", "#d1-61", "#d2", "#d2-1"]
+    assert "No turn by Ben was scored." in page(mild, burst, watch_speaker="Ben").text
+    odd = dialogue(turn(classes="abc"))
+    assert "not ranked" in page(odd, odd).text
+    assert "the probability of c" in page(odd, odd, watch=["c"]).text
+
+
+def test_files_of_the_same_name_keep_just_enough_of_their_folders(page):
+    sources = [
+        "/home/me/mon/call.wav",
+        "/home/me/tue/call.wav",
+        "/home/me/tue/call.wav",
+        "/home/me/other.wav",
+    ]
+    shown = page(*(dialogue(turn(), source=source, dialogue_id=source) for source in sources))
+    titles = re.findall(r"<summary><h2>(.*?)</h2>", shown.source)
+    assert titles == ["mon/call.wav", "tue/call.wav", "tue/call.wav (2)", "other.wav"]
+    assert "home" not in shown.source
+
+
+def test_speakers_keep_their_lanes_from_call_to_call(page):
+    shown = page(*(dialogue(*(turn(speaker=name) for name in order)) for order in ("YYZ", "ZZY", "AAZ")))
+    lanes = re.findall(r'aria-label="Emotions of (\w)', shown.source)
+    assert "".join(lanes) == "ZY" + "ZY" + "ZYA"
+
+
+def test_words_and_tone_stand_side_by_side_and_an_unread_turn_has_no_scores(page):
+    shown = page(dialogue(heard(JOY, ANGER), UNREAD, heard(ANGER, ANGER), turn(p=UNSURE)))
+    assert "Words joy 90% Tone anger 80% Words and tone disagree" in shown.text
+    assert "Words and tone disagree in 1 turn. The model did not read 1 turn" in shown.text
+    assert "Sawubona Not read" in shown.text
+    assert "Not read" in page(dialogue(UNREAD), dialogue(UNREAD)).text
+
+
+@pytest.mark.parametrize(
+    ("votes", "verdict"),
+    [
+        ("joy", False),
+        ("Happy", False),
+        ("anger joy", False),
+        ("anger anger joy", True),
+        ("bored", None),
+        ("", None),
+    ],
+)
+def test_raters_disagree_only_when_the_label_is_none_of_their_leading_ones(votes, verdict):
+    assert raters_disagree(turn(p=JOY, labels=votes.split())) is verdict

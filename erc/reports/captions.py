@@ -1,7 +1,7 @@
 """What the terminal table and the page both say about predicted turns."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from erc.model.turns_erc import Dialogue, Turn
@@ -13,11 +13,22 @@ _READ = {
     (): "only the turns before",
 }
 AGREEMENT_MEANING = "the chance that a panel of annotators would reach a majority"
+UNSCORED_MEANING = "it is blank, or in a language that the model cannot read"
+
+
+def is_scored(turn: Mapping[str, Any]) -> bool:
+    """A turn of which the model could read nothing has no label, and its scores mean nothing."""
+    return turn["label"] is not None
+
+
+def labels_of(turns: Iterable[Turn]) -> list[str]:
+    """The model's labels, if it scored any of these turns."""
+    return next((list(turn["scores"]) for turn in turns if is_scored(turn)), [])
 
 
 def what_was_read(turns: Sequence[Turn]) -> str:
-    """One sentence on the inputs behind the predictions; none for no turns."""
-    counts = Counter(_READ[tuple(sorted(turn["modalities"]))] for turn in turns)
+    """One sentence on the inputs behind the predictions; none for no scored turns."""
+    counts = Counter(_READ[tuple(sorted(turn["modalities"]))] for turn in turns if is_scored(turn))
     if len(counts) <= 1:
         return "".join(f"The model read {inputs}." for inputs in counts)
     parts = (f"{inputs} ({counted(count, 'turn')})" for inputs, count in counts.most_common())
@@ -49,6 +60,16 @@ def title(dialogue: Dialogue) -> str:
     return f"{source}, dialogue {name}" if source else f"Dialogue {name}"
 
 
-def ranked(turn: Turn) -> list[tuple[str, float]]:
-    """The turn's classes and their probabilities, most probable first."""
-    return sorted(turn["scores"].items(), key=lambda item: -item[1])
+def ranked(scores: Mapping[str, float]) -> list[tuple[str, float]]:
+    """The classes and their probabilities, most probable first."""
+    return sorted(scores.items(), key=lambda item: -item[1])
+
+
+def place(start: float | None, number: int) -> str:
+    """A turn's time or, without one, its number."""
+    return f"#{number}" if start is None else clock(start)
+
+
+def listed(names: Sequence[str]) -> str:
+    """Such as "anger, fear or sadness"."""
+    return " or ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
