@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from erc.cli.config_file import with_config
 from erc.cli.corpus_flags import add_corpus_flags, corpus_from_flags
+from erc.datasets_scripts.corpus import CORPORA, Corpus, print_notes, read_corpus
 from erc.files import check_not_an_input
 from erc.model.errors_erc import ErcError
 from erc.reports.results import FORMATS, results_table
@@ -29,6 +30,8 @@ def main(argv: list[str]) -> int:
             [Path(args.output_dir, name) for name in ("results.json", "run.json")], [args.data_dir]
         )
 
+    others = [_further_corpus(text, args.encoding) for text in args.also]
+
     from erc import processes
     from erc.hub.repositories import check_access
     from erc.training.publishing import publish
@@ -42,7 +45,7 @@ def main(argv: list[str]) -> int:
     options |= _training_arguments(rest) | ({"group_by": args.group_by} if args.kfold else {})
     if args.push_to_hub:
         check_access(args.hub_model_id, args.hub_token)
-    results = train(corpus, args.output_dir, args.recipe, **options)
+    results = train(corpus, args.output_dir, args.recipe, also=others, **options)
     if not processes.is_main():
         return 0
     if curves := sorted(Path(args.output_dir).glob("fold-*/learning-curve.png")):
@@ -75,6 +78,13 @@ def _parser() -> argparse.ArgumentParser:
         "--recipe", choices=RECIPES, default="default", help="a named set of the settings below"
     )
     parser.add_argument("--model", help="start from this checkpoint, or from `starter`")
+    parser.add_argument(
+        "--also",
+        nargs="+",
+        default=[],
+        metavar="[CORPUS=]PATH",
+        help="further tables or corpora to train on, each with its own label set, such as goemotions=DIR",
+    )
     parser.add_argument(
         "--kfold", type=int, metavar="K", help="pool all splits and cross-validate in K folds"
     )
@@ -112,6 +122,14 @@ def _parser() -> argparse.ArgumentParser:
             f"--{setting.name}", default=argparse.SUPPRESS, help=setting.metadata["help"], **how
         )
     return parser
+
+
+def _further_corpus(text: str, encoding: str) -> Corpus:
+    name, equals, path = text.partition("=")
+    name, path = (name, path) if equals and name in CORPORA else ("table", text)
+    corpus = read_corpus(name, path, encoding=encoding, split_seed=None)
+    print_notes(corpus.notes)
+    return corpus
 
 
 def _seed(text: str) -> int:

@@ -77,11 +77,11 @@ class History:
             if 2 * sum(turn_digest(turn) in self.seen for turn in one["turns"]) > len(one["turns"])
         )
 
-    def shares_material_with(self, corpus: Corpus) -> bool:
+    def shares_material_with(self, corpus: Corpus) -> str | None:
+        """The other corpus with the same lines that it was trained on, if there is one."""
+        names = {self.corpus, *(other["name"] for other in self.record.get("also", ()))} - {corpus.name}
         material = corpus.conventions.material
-        return (
-            bool(material) and self.corpus != corpus.name and conventions_of(self.corpus).material == material
-        )
+        return next((name for name in names if material and conventions_of(name).material == material), None)
 
 
 def seen_digests(dialogues: Iterable[Dialogue]) -> set[str]:
@@ -111,10 +111,8 @@ def choose_dialogues(
     trained = {history.name: history.trained_on(corpus, read) for history in histories}
     seen, notes = set().union(*trained.values()), []
     for history in histories:
-        if history.shares_material_with(corpus):
-            notes.append(
-                f"{history.name} was trained on {history.corpus}, which shares lines with {corpus.name}."
-            )
+        if other := history.shares_material_with(corpus):
+            notes.append(f"{history.name} was trained on {other}, which shares lines with {corpus.name}.")
     if split is not None:
         dialogues, title = corpus.split(split), split
         for name, ids in trained.items():

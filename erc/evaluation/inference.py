@@ -31,6 +31,10 @@ class Outputs:
         varies = task.panel is not None and task.panel.varies
         sizes = [len(turn["labels"]) or 1 for turn in all_turns(self.dialogues)] if varies else None
         probabilities, agreement = self.model.calibration(self.logits.to(self.model.device), sizes)
+        if self.model.config.panel_needs_audio and not all(
+            turn["audio"] for turn in all_turns(self.dialogues)
+        ):
+            agreement = None
         return Predictions(
             self.dialogues,
             task,

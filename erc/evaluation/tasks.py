@@ -90,8 +90,8 @@ def training_task(corpus: Corpus, classes: int | None, raw_votes: bool) -> Task:
         raise ErcError(f"--classes chooses a task of IEMOCAP, and the corpus is {corpus.name}")
     if len(corpus.classes) < 2:
         raise ErcError(f"training needs at least two classes, and the data has {len(corpus.classes)}")
-    reported = _classes(corpus, corpus.classes if classes is None else corpus.conventions.tasks[classes])
-    learned = _classes(corpus, corpus.classes) if raw_votes else reported
+    reported = classes_among(corpus, corpus.classes if classes is None else corpus.conventions.tasks[classes])
+    learned = classes_among(corpus, corpus.classes) if raw_votes else reported
     return Task(learned, reported, corpus.panel, corpus.conventions)
 
 
@@ -102,7 +102,7 @@ def scoring_task(corpus: Corpus, labels: Sequence[str], label_map: Mapping[str, 
     """
     label_map = label_map or {}
     names = tuple(dict.fromkeys(filter(None, (label_map.get(label, label) for label in labels))))
-    reported = _classes(corpus, names, label_map)
+    reported = classes_among(corpus, names, label_map)
     lacking = [name for name, at in reported.positions.items() if at < 0 and label_map.get(name) != ""]
     if lacking and tuple(labels) not in corpus.conventions.tasks.values():
         raise ErcError(
@@ -115,10 +115,14 @@ def scoring_task(corpus: Corpus, labels: Sequence[str], label_map: Mapping[str, 
 def task_of_model(corpus: Corpus, labels: Sequence[str], vote_classes: Sequence[str] | None) -> Task:
     """The task that trains an existing head on `corpus`."""
     task = scoring_task(corpus, labels)
-    return replace(task, learned=_classes(corpus, tuple(vote_classes or labels)))
+    return replace(task, learned=classes_among(corpus, tuple(vote_classes or labels)))
 
 
-def _classes(corpus: Corpus, names: tuple[str, ...], label_map: Mapping[str, str] | None = None) -> Classes:
+def classes_among(
+    corpus: Corpus, names: tuple[str, ...], label_map: Mapping[str, str] | None = None
+) -> Classes:
+    """Where each class of the corpus stands among `names`, by itself or as a synonym."""
+
     def position(name: str) -> int:
         synonyms = next((group for group in _SYNONYMS if name in group), ())
         found = (names.index(other) for other in (name, *synonyms, "others") if name and other in names)

@@ -46,7 +46,9 @@ def card_text(record: Record) -> str:
         *_introduction(record),
         *_usage(record),
         *_scores(record),
-        *_data(record["corpus"]),
+        "## Training data",
+        *map(_data, [record["corpus"], *record.get("also", ())]),
+        "The data is not included. Its terms and those of the encoders may restrict the use of this model.",
         "## Limits",
         _LIMITS,
         *_settings(record),
@@ -196,18 +198,14 @@ def _scores(record: Record) -> list[str]:
     return blocks
 
 
-def _data(corpus: Record) -> list[str]:
+def _data(corpus: Record) -> str:
     facts = {
         "Corpus": corpus["name"],
         "Credit": corpus.get("credit") or "not stated",
         "Licence": corpus.get("licence") or "not stated",
         "Dialogues": ", ".join(f"{count:,} {split}" for split, count in corpus["dialogues"].items()),
     }
-    return [
-        "## Training data",
-        "\n".join(f"- **{name}:** {markdown_text(value)}" for name, value in facts.items()),
-        "The data is not included. Its terms and those of the encoders may restrict the use of this model.",
-    ]
+    return "\n".join(f"- **{name}:** {markdown_text(value)}" for name, value in facts.items())
 
 
 def _settings(record: Record) -> list[str]:

@@ -16,6 +16,7 @@ from erc.model.losses_erc import NO_LABEL
 from erc.model.processing_erc import ErcProcessor
 from erc.model.turns_erc import Dialogue, excerpt
 from erc.training.features import FeatureStore
+from erc.training.mixing import OWN_CLASSES, class_mask, with_borrowed
 
 
 class Segments(torch.utils.data.Dataset):
@@ -29,14 +30,19 @@ class Segments(torch.utils.data.Dataset):
         self, dialogues: Sequence[Dialogue], classes: Classes, window: int, subsequences: bool, seed: int
     ) -> None:
         self.dialogues, self.window, self.subsequences, self.seed = dialogues, window, subsequences, seed
-        self.epoch = 0
+        self.epoch, self.classes = 0, with_borrowed(classes, dialogues)
         self.spans = []
         for number, dialogue in enumerate(dialogues):
-            votes = classes.votes(dialogue["turns"]).sum(1)
+            votes = self.classes.votes(dialogue["turns"]).sum(1)
             runs = ((start, min(start + window, len(votes))) for start in range(0, len(votes), window))
             self.spans += [(number, start, stop) for start, stop in runs if votes[start:stop].any()]
         if not self.spans:
             raise ErcError("no training turn has a label")
+
+    @property
+    def own(self) -> list[Dialogue]:
+        """The dialogues that are not borrowed from another corpus."""
+        return [dialogue for dialogue in self.dialogues if OWN_CLASSES not in dialogue]
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -66,6 +72,7 @@ class Collator:
     classes: Classes
     features: dict[str, FeatureStore] = field(default_factory=dict)
     responses: bool = False
+    is_mixed: bool = False  # of several corpora, so that each turn needs its own label set
 
     def inputs(self, parts: Sequence[Part]) -> dict[str, Tensor]:
         live = [name for name in ("text", "audio") if name not in self.features]
@@ -80,6 +87,8 @@ class Collator:
         labels = torch.from_numpy(self.classes.majorities(turns))
         inputs["labels"] = labels.where(labels >= 0, NO_LABEL)
         inputs["votes"] = torch.from_numpy(self.classes.votes(turns))
+        if self.is_mixed:
+            inputs["class_mask"] = torch.cat([class_mask(part.dialogue, self.classes) for part in parts])
         if self.responses:
             following = [excerpt(part.whole, part.start + 1, part.stop + 1) for part in parts]
             encoded = self.processor(following, [part.conversation for part in parts], ["text"])

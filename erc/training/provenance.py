@@ -1,12 +1,15 @@
 """The contents of a fold's `training.json`, from which its card is written."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
 from erc import __version__
+from erc.datasets_scripts import Corpus
 from erc.hub.pretrained import public_name
 from erc.training.fitting import Job
+from erc.training.mixing import training_part
 from erc.training.trainer import ErcTrainer
 
 _RECORDED = (
@@ -21,7 +24,9 @@ _RECORDED = (
 )
 
 
-def training_record(job: Job, recipe: str, kfold: int | None, trainer: ErcTrainer) -> dict[str, Any]:
+def training_record(
+    job: Job, recipe: str, kfold: int | None, trainer: ErcTrainer, others: Sequence[Corpus]
+) -> dict[str, Any]:
     """How the checkpoint was made, without any local path."""
     config, corpus = trainer.model.config, job.corpus
     absent = tuple(f"{name}_" for name in ("text", "audio") if name not in config.modalities)
@@ -30,15 +35,15 @@ def training_record(job: Job, recipe: str, kfold: int | None, trainer: ErcTraine
         for name, value in asdict(job.settings).items()
         if not name.startswith(absent) and not name.endswith("_encoder")
     }
+    parts = {"train": trainer.train_dataset.own, "validation": job.fold.validation, "test": job.fold.test}
     numeric = {name: value for name, value in job.arguments.items() if isinstance(value, int | float)}
     return {
         "recipe": recipe,
         "corpus": {
-            "name": corpus.name,
-            "credit": corpus.credit,
-            "licence": corpus.licence,
-            "dialogues": {name: len(getattr(job.fold, name)) for name in ("train", "validation", "test")},
+            **_about(corpus),
+            "dialogues": {name: len(part) for name, part in parts.items()},
         },
+        "also": [_about(other) | {"dialogues": {"train": len(training_part(other))}} for other in others],
         "fold": job.fold.number,
         "seed": job.seed,
         "split": {
@@ -64,3 +69,7 @@ def training_record(job: Job, recipe: str, kfold: int | None, trainer: ErcTraine
         "versions": {"erc": __version__, **{name: version(name) for name in ("torch", "transformers")}},
         "format_version": config.format_version,
     }
+
+
+def _about(corpus: Corpus) -> dict[str, Any]:
+    return {"name": corpus.name, "credit": corpus.credit, "licence": corpus.licence}

@@ -26,6 +26,7 @@ from erc.reports.results import overlap_sentence
 from erc.training.arguments import INCIDENTAL, refuse_overrides, run_arguments
 from erc.training.callbacks import learning_curve
 from erc.training.fitting import Job, fit
+from erc.training.mixing import borrowed_dialogues
 from erc.training.provenance import training_record
 from erc.training.recipes import SETTING_NAMES, Settings
 from erc.training.resolution import resolved_settings
@@ -39,6 +40,7 @@ def train(
     recipe: str = "default",
     *,
     model: str | Path | None = None,
+    also: Sequence[Any] = (),
     folds: Sequence[int] | None = None,
     kfold: int | None = None,
     group_by: str | None = None,
@@ -52,6 +54,8 @@ def train(
         output_dir: Gets a checkpoint folder for each fold and seed, and `results.json`.
         recipe: One of the recipes of `erc train`.
         model: A checkpoint to start from, or "starter".
+        also: Further corpora to train on, each in any form that `corpus` takes and with its own label set.
+            The model reports the labels of `corpus`, and is validated and tested on that alone.
         folds: The folds to train (default: all).
         kfold: Pool all splits and divide them into this many folds.
         group_by: "speaker" or "dialogue": what `kfold`, or the split of a table's path, keeps on one side.
@@ -71,7 +75,8 @@ def train(
     start_from, folder = None if model is None else str(model), RunFolder(Path(output_dir))
     refuse_overrides(arguments)
     processes.use_all_cores(run_arguments(folder.work, arguments).device.type)
-    settings = resolved_settings(corpus, recipe, changes, start_from)
+    others = [as_corpus(other, split_seed=None) for other in also]
+    settings = resolved_settings(corpus, recipe, changes, start_from, others)
     processes.say(f"Training {recipe} on the {' and '.join(settings.modality_names)} of {corpus.name}.")
 
     task = training_task(corpus, settings.classes, settings.raw_votes)
@@ -79,7 +84,11 @@ def train(
     divisions = make_folds(corpus, wanted, kfold, group_by or (None if corpus.drawn else corpus.group_by))
     if most := settings.max_train_dialogues:
         divisions = [replace(fold, train=sample(fold.train, most)) for fold in divisions]
+    for fold in divisions if others else ():
+        borrowed = borrowed_dialogues(corpus, others, task.learned, [*fold.validation, *fold.test])
+        divisions[divisions.index(fold)] = replace(fold, train=[*fold.train, *borrowed])
     identity = _identity(corpus, recipe, start_from, settings, arguments)
+    identity |= {"also": [other.digest for other in others] or None}
     identity |= {"kfold": kfold, "kfold_groups": kfold and [divisions[0].group_by, corpus.split_seed]}
     folder.check(identity)
     _check_turns(divisions, "audio" in settings.modality_names)
@@ -106,7 +115,10 @@ def train(
                 job = replace(job, work=folder.logs / path.name)
                 trainer = fit(job, *(built.pop() if built else job.build()))
                 _finish(
-                    job, trainer, training_record(job, recipe, kfold, trainer) | {"overlap": shared}, path
+                    job,
+                    trainer,
+                    training_record(job, recipe, kfold, trainer, others) | {"overlap": shared},
+                    path,
                 )
             built.clear()
             processes.wait()

@@ -32,6 +32,7 @@ from erc.training.arguments import dtype_of, refuse_unsupported
 from erc.training.examples import Collator, Segments
 from erc.training.features import FeatureStore, even_sample
 from erc.training.lora import merge_lora
+from erc.training.mixing import widened
 from erc.training.post_hoc import calibrate, selection_metric
 from erc.training.recipes import Settings
 from erc.training.schedules import forcing_ratio
@@ -84,12 +85,15 @@ class ErcTrainer(Trainer):
         model.processor, self.settings, self.given_task = processor, settings, task
         self.encoder_rates = dict.fromkeys(config.modalities, settings.encoder_learning_rate)
         self.validation: Predictions | None = None  # of the weights that `train()` ended with
-        segments, classes = None, Classes((), {})
+        segments = None
+        self.collator = Collator(processor, Classes((), {}), responses=config.generation_weight > 0)
         if train_dataset is not None:
             dialogues, task = self._read(train_dataset, model)
-            classes = task.learned
-            segments = Segments(dialogues, classes, config.window, settings.subsequences, args.seed)
-        self.collator = Collator(processor, classes, responses=config.generation_weight > 0)
+            segments = Segments(dialogues, task.learned, config.window, settings.subsequences, args.seed)
+            self.collator.classes, self.collator.is_mixed = (
+                segments.classes,
+                len(segments.own) < len(dialogues),
+            )
         super().__init__(
             model, args, data_collator or self.collator, segments, eval_dataset, processor, **kwargs
         )
@@ -105,7 +109,11 @@ class ErcTrainer(Trainer):
             settings = replace(settings, **cast(Any, {f"{name}_tuning": "full" for name in names}))
         self.model.float()
         self._prepare_features()
-        with tuning(self.model, settings), self._as_a_plain_trainer():
+        with (
+            widened(self.model, self.collator.classes),
+            tuning(self.model, settings),
+            self._as_a_plain_trainer(),
+        ):
             output = super().train(*args, **kwargs)
         if not has_own_optimizer:
             self.optimizer, self.lr_scheduler = None, None
@@ -115,7 +123,7 @@ class ErcTrainer(Trainer):
             metric = selection_metric(
                 task, dialogues, self.model.config.loss, self.args.metric_for_best_model
             )
-            calibrate(outputs, task, self.train_dataset.dialogues, metric if settings.calibrate else None)
+            calibrate(outputs, task, self.train_dataset.own, metric if settings.calibrate else None)
             self.validation = outputs.predictions(task)
         return output
 
