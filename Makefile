@@ -6,6 +6,7 @@ INSTALLED := .venv/installed
 
 demo: $(INSTALLED)
 	$(BIN)/erc predict examples/conversation.txt --report runs/demo.html
+	$(BIN)/erc predict examples/call.ogg --speakers agent customer --report runs/demo-call.html
 
 demo-train: $(INSTALLED)
 	$(BIN)/erc train --data_dir examples/turns.csv --model starter --max_epochs 8 --output_dir runs/demo

@@ -28,6 +28,7 @@ from harness import (
 )
 
 HERE = Path(__file__).parent
+SMALLER_SPEECH = {"audio_encoder": "openai/whisper-base", "audio_layers": 4}
 
 
 def _system(recipe: str, **changes: Any) -> Any:
@@ -57,6 +58,7 @@ def batch(data: Path) -> None:
     systems = {
         "default recipe": default,
         "default recipe, silence kept": fresh(whole, data, "default", sizes, {"audio_trim": False}),
+        "default recipe, whisper-base": fresh(whole, data, "default", sizes, SMALLER_SPEECH),
         "the paper's encoders": fresh(whole, data, "dpn-kl", sizes, {}),
         "the paper's encoders, float32": fresh(whole, data, "dpn-kl", sizes, {"dtype": "float32"}),
     }

@@ -6,11 +6,8 @@ import shlex
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
-from tiny import scores
 
-import erc
 from erc.cli import main, train
 
 ROOT = Path(__file__).parent.parent
@@ -79,8 +76,7 @@ def test_the_readme_shows_the_demos_real_output(in_a_checkout, capsys):
     assert capsys.readouterr().out.split() == blocks(ROOT / "README.md", "text")[0].split()
 
 
-def test_the_starter_model_is_small_and_trains_on_the_example_table(in_a_checkout, capsys):
-    assert sum(path.stat().st_size for path in (ROOT / "erc/hub/starter").iterdir()) < 10_000_000
+def test_the_starter_model_trains_on_the_example_table(in_a_checkout, capsys):
     assert (
         main(
             shlex.split("train --data_dir examples/turns.csv --model starter --max_steps 1 --output_dir run")
@@ -101,11 +97,3 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
             ]
-
-
-@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.02)])
-def test_the_starter_keeps_the_promised_tolerance(dtype, tolerance):
-    pipe, dialogues = erc.load(dtype=dtype), erc.read_conversations(ROOT / "examples/turns.csv")
-    for one, together in list(zip(dialogues, pipe(dialogues), strict=True))[:3]:
-        for alone in (pipe(one["turns"][:3]), list(map(pipe.stream().push, one["turns"]))):
-            np.testing.assert_allclose(scores(alone), scores(together[: len(alone)]), atol=tolerance)

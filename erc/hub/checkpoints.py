@@ -15,6 +15,7 @@ from erc.model.configuration_erc import TASK, ErcConfig
 from erc.model.errors_erc import ErcError
 from erc.model.modeling_erc import ErcModel
 from erc.model.pipeline_erc import ErcPipeline
+from erc.model.precision_erc import resolve_dtype
 from erc.model.processing_erc import ErcProcessor
 
 STARTER = "starter"
@@ -43,7 +44,9 @@ def load(
         return Ensemble([load(member, dtype=dtype, device=device, **hub_options) for member in checkpoint])
     place = resolve_device(device)
     with torch.inference_mode(False):  # torch does not count the edits to an inference tensor
-        model, processor = load_parts(cast(str | Path | None, checkpoint), **hub_options)
+        model, processor = load_parts(
+            cast(str | Path | None, checkpoint), resolve_dtype(dtype, place), **hub_options
+        )
         return ErcPipeline(model=model, processor=processor, task=TASK, dtype=dtype, device=place)
 
 
@@ -60,12 +63,15 @@ def file_of(checkpoint: str, name: str, revision: str | None = None) -> Path | N
 
 
 def is_starter(checkpoint: str | Path) -> bool:
-    return checkpoint == STARTER and not Path(STARTER).is_dir()
+    return checkpoint == STARTER and not any(Path(STARTER).glob("**/config.json"))
 
 
-def load_parts(checkpoint: str | Path | None, **hub_options: Any) -> tuple[ErcModel, ErcProcessor]:
+def load_parts(
+    checkpoint: str | Path | None, dtype: torch.dtype = torch.float32, **hub_options: Any
+) -> tuple[ErcModel, ErcProcessor]:
+    """The starter model is built straight in the `dtype` that it will compute in, which saves memory."""
     if checkpoint is None or is_starter(checkpoint):
-        return load_starter()
+        return load_starter(dtype=dtype)
     name, path = str(checkpoint), Path(checkpoint)
     if path.exists() and not (path / "config.json").exists():
         folds = sorted(fold.parent for fold in path.glob("fold-*/config.json"))

@@ -12,6 +12,7 @@ from transformers import (
     PreTrainedModel,
     PreTrainedTokenizerFast,
 )
+from transformers.utils import cached_file
 
 from erc.hub.pretrained import load_options, loading
 from erc.model.encoder_speech_erc import SPEECH_MODELS
@@ -45,10 +46,23 @@ def text_backbone(name: str) -> tuple[PreTrainedModel, PreTrainedTokenizerFast]:
         end = tokenizer.sep_token or next(iter(newline), tokenizer.eos_token)
         if start is None or end is None:
             raise ErcError(f"{name} cannot be the text encoder: its tokenizer has no start or end token")
-        backbone = _weights(AutoModelForSeq2SeqLM if kind == "bart" else AutoModel, name, options)
-    return backbone, PreTrainedTokenizerFast(
+    return text_weights(name), PreTrainedTokenizerFast(
         tokenizer_object=tokenizer.backend_tokenizer, cls_token=start, sep_token=end
     )
+
+
+def text_weights(name: str) -> PreTrainedModel:
+    with loading(name):
+        kind = AutoModelForSeq2SeqLM if model_type_of(name) == "bart" else AutoModel
+        return _weights(kind, name, load_options(name))
+
+
+def published_tokenizer(name: str, start: str, end: str) -> PreTrainedTokenizerFast:
+    """Straight from `tokenizer.json`. `AutoTokenizer` takes four times as long over a large vocabulary."""
+    with loading(name):
+        is_cached = load_options(name, "tokenizer.json")["local_files_only"]
+        path = cached_file(name, "tokenizer.json", local_files_only=is_cached)
+        return PreTrainedTokenizerFast(tokenizer_file=path, cls_token=start, sep_token=end)
 
 
 def audio_backbone(name: str, layers: int | float | None) -> tuple[PreTrainedModel, bool]:

@@ -12,7 +12,7 @@ import torch
 from erc.model.arguments_erc import predict_any
 from erc.model.errors_erc import ErcError
 from erc.model.pipeline_erc import ErcPipeline, Stream
-from erc.model.results_erc import describe, presented
+from erc.model.results_erc import SCORE_FIELDS, describe, presented
 from erc.model.turns_erc import Dialogue, Turn
 
 
@@ -51,9 +51,17 @@ class Ensemble:
         return EnsembleStream(self, [member.stream() for member in self.members])
 
     def averaged(self, versions: Sequence[Turn], **options: Any) -> Turn:
-        """One turn, from each member's prediction of it."""
-        mean = torch.tensor([[[turn["scores"][label] for label in self.labels]] for turn in versions]).mean(0)
-        (result,) = describe(versions[:1], self.labels, list(self.reads), mean)
+        """One turn, from the prediction of each member that could read it."""
+        answers: list[Any] = [turn for turn in versions if turn["label"] is not None] or list(versions)
+
+        def mean(name: str) -> torch.Tensor:
+            return torch.tensor([[[turn[name][label] for label in self.labels]] for turn in answers]).mean(0)
+
+        reads = [name for turn in answers for name in turn["modalities"]]
+        are_apart = all("text_scores" in turn for turn in answers)
+        apart = {name: mean(f"{name}_scores") for name in ("text", "audio") if are_apart}
+        own = {name: value for name, value in answers[0].items() if name not in SCORE_FIELDS}
+        (result,) = describe([own], self.labels, reads, mean("scores"), apart=apart)
         agreements = [turn["agreement"] for turn in versions if turn["agreement"] is not None]
         result["agreement"] = fmean(agreements) if agreements else None
         if options.get("output_hidden_states"):

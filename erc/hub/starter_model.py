@@ -1,80 +1,98 @@
-"""The starter model: a few megabytes of weights in the package, over a text encoder from the Hub.
+"""The starter model: a few megabytes of weights in the package, over pretrained encoders from the Hub."""
 
-`python -m erc.hub.starter_model CHECKPOINT` packs a LoRA-tuned text checkpoint as the starter.
-"""
-
-import re
-import sys
+from functools import partial
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from erc.files import read_json, write_json
-from erc.hub.encoders import text_backbone
+from erc.hub.encoders import audio_backbone, published_tokenizer, text_weights
 from erc.model.configuration_erc import ErcConfig
 from erc.model.errors_erc import ErcError
+from erc.model.kernels_erc import prepare
 from erc.model.modeling_erc import ErcModel
 from erc.model.processing_erc import ErcProcessor
 
 FOLDER = Path(__file__).parent / "starter"
-_BACKBONE = "text.backbone."
-_USAGE = """## Usage
-
-This is erc's starter model: `erc predict FILE` and `erc.load()` use it when no checkpoint is named.
-`erc.load().save_pretrained(folder)` writes it as a whole checkpoint.
-
-"""
+_BACKBONES = ("text.backbone.", "audio.backbone.")
+_MOST_EXACT_VALUES = 50_000  # larger tensors are stored in float16
 
 
-def load_starter(folder: Path = FOLDER) -> tuple[ErcModel, ErcProcessor]:
+def load_starter(folder: Path = FOLDER, dtype: torch.dtype = torch.float32) -> tuple[ErcModel, ErcProcessor]:
+    """The model, with its text encoder's matrices in `dtype`. The first clip loads its speech encoder."""
     config = ErcConfig.from_dict(read_json(folder / "config.json"))
-    backbone, tokenizer = text_backbone(config.text_encoder_id)
-    config.text_config = backbone.config
-    model = ErcModel(config, text_backbone=backbone)
-    packed = {name: tensor.float() for name, tensor in load_file(folder / "weights.safetensors").items()}
-    if not torch.allclose(_fingerprint(backbone), packed["fingerprint"], atol=1e-3, rtol=1e-3):
-        raise ErcError(f"{config.text_encoder_id} is not the encoder that the starter model was trained over")
-    for name, tensor in model.state_dict().items():
-        if not name.startswith(_BACKBONE):
-            tensor.copy_(packed[name])
-        elif f"{name}.up" in packed:
-            tensor.copy_(
-                tensor.addmm(packed[f"{name}.up"], packed[f"{name}.down"]).half()
-            )  # as it was scored
-    return model.eval(), ErcProcessor(tokenizer)
+    packed = load_file(folder / "weights.safetensors")
+    text = _tuned_text_encoder(config.text_encoder_id, packed, dtype)
+    config.text_config = text.config
+    model = ErcModel(config, text, partial(_speech_encoder, config, packed["audio.fingerprint"].clone()))
+    for name, tensor in [*model.named_parameters(), *model.named_buffers()]:
+        if tensor.numel() and not name.startswith(_BACKBONES):
+            tensor.detach().copy_(packed[name])
+    tokenizer = published_tokenizer(config.text_encoder_id, *read_json(folder / "tokens.json"))
+    return model.eval(), ErcProcessor(tokenizer, reads_audio=True)
 
 
-def pack_starter(checkpoint: Path, folder: Path = FOLDER) -> None:
-    """Store in float16 what differs from the pretrained encoder, each LoRA update as two factors."""
-    model = ErcModel.from_pretrained(checkpoint)
-    rank = read_json(checkpoint / "training.json")["settings"]["lora_rank"]
-    backbone, _ = text_backbone(model.config.text_encoder_id)
-    pretrained, packed = backbone.state_dict(), {"fingerprint": _fingerprint(backbone)}
-    for name, tensor in model.state_dict().items():
-        if not name.startswith(_BACKBONE):
-            packed[name] = tensor
-        elif (update := tensor - pretrained[name.removeprefix(_BACKBONE)]).any():
+def pack_starter(model: ErcModel, processor: ErcProcessor, rank: int, folder: Path = FOLDER) -> None:
+    """Store what differs from the pretrained encoders, each LoRA update of this `rank` as two factors."""
+    pretrained = text_weights(model.config.text_encoder_id)
+    packed = {name: value for name, value in model.state_dict().items() if not name.startswith(_BACKBONES)}
+    packed |= {
+        "text.fingerprint": _fingerprint(pretrained),
+        "audio.fingerprint": _fingerprint(model.audio.backbone),
+    }
+    for name, tensor in model.text.backbone.state_dict().items():
+        if (update := tensor - pretrained.state_dict()[name]).any():
             left, values, right = torch.svd_lowrank(torch.atleast_2d(update), rank)
             up, down = left * values.sqrt(), (right * values.sqrt()).T
-            rounding = 1e-3 * float(tensor.abs().max())
-            if update.ndim != 2 or not torch.allclose(up @ down, update, atol=rounding):
-                raise ErcError(f"{checkpoint}: {name} was not tuned by LoRA of rank {rank}")
-            packed[f"{name}.up"], packed[f"{name}.down"] = up, down
-    for name in ("config.json", "training.json"):
-        write_json(folder / name, read_json(checkpoint / name))
-    save_file(
-        {name: tensor.half().contiguous() for name, tensor in packed.items()}, folder / "weights.safetensors"
-    )
-    card = (checkpoint / "README.md").read_text(encoding="utf-8")
-    (folder / "README.md").write_text(re.sub(r"(?s)## Usage.*?(?=## Scores)", _USAGE, card), encoding="utf-8")
+            if update.ndim != 2 or not torch.allclose(
+                up @ down, update, atol=1e-3 * float(tensor.abs().max())
+            ):
+                raise ErcError(f"{name} was not tuned by LoRA of rank {rank}")
+            packed[f"{name}.up"], packed[f"{name}.down"] = up.half(), down.half()
+    stored = {
+        name: value.half() if value.numel() > _MOST_EXACT_VALUES else value for name, value in packed.items()
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    save_file({name: value.contiguous() for name, value in stored.items()}, folder / "weights.safetensors")
+    (folder / "weights.safetensors").chmod(0o644)
+    model.config.to_json_file(folder / "config.json")
+    write_json(folder / "tokens.json", [processor.tokenizer.cls_token, processor.tokenizer.sep_token])
 
 
-def _fingerprint(backbone: PreTrainedModel) -> torch.Tensor:
+@torch.no_grad()
+def _tuned_text_encoder(name: str, packed: dict[str, Tensor], dtype: torch.dtype) -> PreTrainedModel:
+    backbone = text_weights(name)
+    _check(name, backbone, packed["text.fingerprint"])
+    table = backbone.get_input_embeddings()
+    for path, weight in backbone.named_parameters():
+        if f"{path}.up" in packed:
+            weight.data = weight.addmm(packed[f"{path}.up"].float(), packed[f"{path}.down"].float()).to(dtype)
+        elif weight is not table.weight:
+            weight.data = weight.clone()
+    for layer in backbone.modules():
+        if isinstance(layer, nn.Linear):
+            layer.to(dtype)
+    # The weights' file is mapped into memory. Mapping it anew frees the pages that were read above, and
+    # leaves only those rows of the large token table in memory that a text uses.
+    table.weight.data = text_weights(name).get_input_embeddings().weight.data
+    return backbone
+
+
+def _speech_encoder(config: ErcConfig, fingerprint: Tensor) -> PreTrainedModel:
+    backbone, _ = audio_backbone(config.audio_encoder_id, config.audio_config.num_hidden_layers)
+    _check(config.audio_encoder_id, backbone.encoder, fingerprint)
+    prepare(backbone.encoder)
+    return backbone
+
+
+def _check(name: str, encoder: nn.Module, fingerprint: Tensor) -> None:
+    if not torch.allclose(_fingerprint(encoder), fingerprint, atol=1e-3, rtol=1e-3):
+        raise ErcError(f"{name} is not the encoder that the starter model was trained over")
+
+
+def _fingerprint(encoder: nn.Module) -> Tensor:
     """A few of the pretrained values, which any further training would have changed."""
-    return backbone.get_input_embeddings().weight[:8, :8].detach()
-
-
-if __name__ == "__main__":
-    pack_starter(Path(sys.argv[1]))
+    return next(encoder.parameters()).detach().flatten()[:64].clone()

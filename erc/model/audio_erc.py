@@ -1,13 +1,15 @@
 """A turn's audio, from any supported source, as mono float32 samples at 16 kHz."""
 
 import math
+import os
+import warnings
 from collections.abc import Iterator, Mapping
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from .audio_decoding_erc import Source, open_audio, require
+from .audio_decoding_erc import Source, mix_down, open_audio, require
 from .errors_erc import ErcError
 from .limits_erc import MAX_TURN_SECONDS
 
@@ -28,8 +30,11 @@ def read_clip(turn: Mapping[str, Any]) -> np.ndarray:
 def cut_clip(source: Source, turn: Mapping[str, Any]) -> np.ndarray:
     """`read_clip` from a source that is already open."""
     channel, first, last = frame_range(turn, source)
+    if source.promised is not None and turn.get("end") is None:
+        name = turn["audio"] if isinstance(turn.get("audio"), str | os.PathLike) else "audio"
+        warnings.warn(f"{name}: {source.notes[0]}", stacklevel=2)
     pieces = read_pieces(source, first, last)
-    mono = (piece.mean(axis=1) if channel is None else piece[:, channel] for piece in pieces)
+    mono = (mix_down(piece) if channel is None else piece[:, channel] for piece in pieces)
     samples = list(resampled(mono, source.rate))
     if not any(map(len, samples)):  # shorter than one sample at 16 kHz
         return np.zeros(1, np.float32)

@@ -29,6 +29,12 @@ class Calibration(nn.Module):
         """Over the classes that annotators voted on."""
         return (logits.float() * self.log_scale.exp() + self.bias).log_softmax(-1)
 
+    def reported(self, logits: Tensor) -> Tensor:
+        """Probabilities over the reported labels, from logits over the classes that annotators voted on."""
+        labels = to_device(self.class_map, logits.device)
+        kept = logits.float().masked_fill(labels < 0, -torch.inf).softmax(-1)
+        return kept.new_zeros(len(kept), self.classes).index_add(1, labels.clamp(min=0), kept)
+
     def concentrations(self, logits: Tensor) -> Tensor:
         log_total = self.spread[0] + self.spread[1] * logits.float().logsumexp(-1, keepdim=True)
         return (self.log_probabilities(logits) + log_total.clamp(-8, 8)).exp() + 1e-8
@@ -40,9 +46,7 @@ class Calibration(nn.Module):
 
         `panel_sizes` gives each turn its own number of annotators.
         """
-        labels = to_device(self.class_map, logits.device)
-        kept = self.log_probabilities(logits).masked_fill(labels < 0, -torch.inf).softmax(-1)
-        probabilities = kept.new_zeros(len(kept), self.classes).index_add(1, labels.clamp(min=0), kept)
+        probabilities = self.reported(self.log_probabilities(logits))
         if self.panel is None:
             return probabilities, None
         alpha = self.concentrations(logits).detach().cpu()  # the sums need float64, which MPS lacks

@@ -41,6 +41,9 @@ class ErcConfig(PreTrainedConfig):
         0  # read the mean and deviation of this many top layers; 0: the last one's mean
     )
     audio_mix: bool = False  # read a learned mix of every layer's, as checkpoints of formats 1 and 2 may
+    audio_fusion: str = "early"  # "late" scores the voice apart from the words, and combines the scores
+    tone_neutral_odds: float | int = 1.0  # late fusion multiplies the voice's odds of neutral by this
+    language_check: bool = False  # late fusion leaves out text in a language that the model cannot read
 
     dialogue_model: str = "seq2seq"
     hidden_size: int = 256
@@ -65,6 +68,7 @@ class ErcConfig(PreTrainedConfig):
     class_map: list[int] | None = None
     panel_size: int | None = None
     panel_min_votes: int = 1
+    panel_needs_audio: bool = False  # only the voice was learnt from votes, so text alone has no agreement
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > FORMAT_VERSION:
@@ -79,6 +83,7 @@ class ErcConfig(PreTrainedConfig):
             ("dialogue_model", DIALOGUE_MODELS),
             ("loss", LOSSES),
             ("text_route", TEXT_ROUTES),
+            ("audio_fusion", ("early", "late")),
         ):
             if getattr(self, name) not in allowed:
                 raise ErcError(f"{name} is {getattr(self, name)!r}; choose from {', '.join(allowed)}")

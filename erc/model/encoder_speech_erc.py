@@ -1,8 +1,9 @@
 """wav2vec 2.0, HuBERT, WavLM or Whisper's encoder, giving one pooled vector for each clip."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -24,27 +25,47 @@ from .windows_erc import packs
 SPEECH_MODELS = ("wav2vec2", "hubert", "wavlm", "whisper")
 PIECE = 20 * SAMPLE_RATE  # a longer clip is encoded in equal pieces, all of which count
 SHORTEST = 400  # one frame; a shorter clip is padded with silence
+_LOADING = Lock()
 
 
 class SpeechEncoder(nn.Module):
     """The layers get a `Layout` in place of their mask, so any other attention fails with an error."""
 
-    def __init__(self, config: ErcConfig, backbone: PreTrainedModel | None = None) -> None:
+    anchor: Tensor
+
+    def __init__(
+        self, config: ErcConfig, backbone: PreTrainedModel | Callable[[], Any] | None = None
+    ) -> None:
         super().__init__()
         self.kind: str = config.audio_config.model_type
         if self.kind not in SPEECH_MODELS:
             raise ErcError(
                 f"a {self.kind} model cannot be the audio encoder: choose from {', '.join(SPEECH_MODELS)}"
             )
-        backbone = backbone or AutoModel.from_config(config.audio_config)
-        self.backbone = backbone.encoder if self.kind == "whisper" else backbone
-        if self.kind != "wavlm":
-            self.backbone.set_attn_implementation(ATTENTION)
+        self.register_buffer("anchor", torch.empty(0), persistent=False)  # follows the model's device
+        is_deferred = backbone is not None and not isinstance(backbone, nn.Module)
+        self.fetch: Any = backbone if is_deferred else None
+        if is_deferred:
+            self.register_state_dict_pre_hook(_load_before_saving)
+        else:
+            self._attach(backbone or AutoModel.from_config(config.audio_config))
         self.normalize, self.trim = config.audio_normalize, config.audio_trim
-        self.outputs = len(self.stack.layers) + 1  # the Transformer's input counts as one
+        self.outputs = config.audio_config.num_hidden_layers + 1  # the Transformer's input counts as one
         self.pooled = self.outputs if config.audio_mix else min(config.audio_pooled_layers, self.outputs)
         width = config.audio_config.hidden_size
         self.shape = (self.pooled, 2 * width) if config.audio_mix else (1, max(1, 2 * self.pooled) * width)
+
+    def load(self) -> None:
+        """Fetch the backbone now, if that was put off until it is needed."""
+        with _LOADING, torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+            if self.fetch is not None:
+                self._attach(self.fetch().to(self.anchor.device).train(self.training))
+                self.fetch = None
+
+    def _attach(self, backbone: Any) -> None:
+        self.backbone = backbone.encoder if self.kind == "whisper" else backbone
+        if self.kind != "wavlm":
+            self.backbone.set_attn_implementation(ATTENTION)
 
     @property
     def stack(self) -> Any:
@@ -62,9 +83,10 @@ class SpeechEncoder(nn.Module):
             for piece in clip.tensor_split(math.ceil(len(clip) / PIECE)) if len(clip) else ():
                 owners.append(turn)
                 pieces.append(piece)
-        device = self.backbone.device
+        device = self.anchor.device
         if not pieces:
             return torch.zeros(len(clips), *self.shape, device=device)
+        self.load()
         pooled = in_packs(self._encode, pieces, lambda piece: len(piece) // SAMPLES_PER_FRAME + 1, device)
         return weighted_mean(pooled, [len(piece) for piece in pieces], owners, len(clips))
 
@@ -132,3 +154,7 @@ class SpeechEncoder(nn.Module):
             ]
             padded = [clip for batch, _ in batches for clip in batch]
             yield torch.cat([clip[:length] for clip, length in zip(padded, lengths, strict=True)])
+
+
+def _load_before_saving(encoder: SpeechEncoder, *_: Any) -> None:
+    encoder.load()

@@ -1,7 +1,7 @@
 """The one model class: encoders, fusion, a dialogue model and calibration, as a config describes them."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -22,14 +22,15 @@ from .encoder_bart_erc import BartEncoder
 from .encoder_speech_erc import SpeechEncoder
 from .encoder_text_erc import TextEncoder
 from .errors_erc import ErcError
-from .fusion_erc import Features, Fusion
+from .fusion_erc import Features, Fusion, is_present
 from .losses_erc import labels_and_votes, targets_for, total_loss
 from .packing_erc import recomputation_options
 from .pipeline_erc import ErcPipeline  # noqa: F401 - imported so that it is saved with every checkpoint
 from .precision_erc import autocast, resolve_dtype
 from .processing_erc import HUB_OPTIONS, ErcProcessor
+from .tone_erc import Tone, combined
 
-LABEL_LAYERS = ("dialogue.head.", "dialogue.direct.", "dialogue.embedding.", "calibration.")
+LABEL_LAYERS = ("dialogue.head.", "dialogue.direct.", "dialogue.embedding.", "tone.head.", "calibration.")
 
 
 @dataclass
@@ -42,6 +43,9 @@ class ErcOutput(ModelOutput):
     agreement: Tensor | None = None
     states: Tensor | None = None  # the dialogue model's
     hidden_states: tuple[Tensor, Tensor] | None = None  # the fused encoder vectors, then `states`
+    # With late fusion, each one's own logits. A row is NaN where the turn was not read, or not heard.
+    text_logits: Tensor | None = None
+    audio_logits: Tensor | None = None
 
 
 class ErcModel(PreTrainedModel):
@@ -58,9 +62,12 @@ class ErcModel(PreTrainedModel):
         self,
         config: ErcConfig,
         text_backbone: PreTrainedModel | None = None,
-        audio_backbone: PreTrainedModel | None = None,
+        audio_backbone: PreTrainedModel | Callable[[], PreTrainedModel] | None = None,
     ) -> None:
-        """Backbones that are given keep their weights; the others are built from the config."""
+        """Backbones that are given keep their weights; the others are built from the config.
+
+        If `audio_backbone` is a function, it is called when the speech encoder is first needed.
+        """
         super().__init__(config)
         if not config.modalities:
             raise ErcError("the config needs a text_config, an audio_config or both")
@@ -72,6 +79,11 @@ class ErcModel(PreTrainedModel):
         if config.audio_config is not None:
             self.audio = SpeechEncoder(config, audio_backbone)
             shapes["audio"] = self.audio.shape
+        if config.audio_fusion == "late":
+            if len(shapes) < 2:
+                raise ErcError("late fusion needs both a text_config and an audio_config")
+            self.tone = Tone(config, shapes.pop("audio"))
+            self.language = nn.Linear(self.text.width, 1) if config.language_check else None
         self.fusion = Fusion(config, shapes)
         self.dialogue = DIALOGUE_CLASSES[config.dialogue_model](config)
         self.calibration = Calibration(config)
@@ -157,6 +169,7 @@ class ErcModel(PreTrainedModel):
         conversations: list[Conversation] | None = None,
         output_hidden_states: bool | None = None,
         return_dict: bool | None = None,
+        class_mask: Tensor | None = None,
     ) -> ErcOutput | tuple[Any, ...]:
         """Score the packed turns that `ErcProcessor` prepared. The inputs may stay on the host.
 
@@ -169,6 +182,7 @@ class ErcModel(PreTrainedModel):
             conversations: One state for each dialogue, which is continued and updated.
             output_hidden_states: Also return the dialogue model's input and output.
             return_dict: False gives a tuple.
+            class_mask: For each turn, true for the classes that the loss's softmax covers.
 
         Returns:
             An `ErcOutput`, with a row for each turn.
@@ -188,6 +202,7 @@ class ErcModel(PreTrainedModel):
             features["audio"] = audio_features.to(device)
 
         with autocast(device, torch.float32):  # what follows is small, and stays exact
+            voice = features.pop("audio") if self.config.audio_fusion == "late" else None
             vectors = self.fusion(features, turn_counts.tolist())
             supervised = labels is not None or votes is not None
             labels, votes = labels_and_votes(self.config, labels, votes, vectors)
@@ -205,8 +220,10 @@ class ErcModel(PreTrainedModel):
                 forced,
                 targets,
             )
+            logits, *apart = (logits,) if voice is None else self._fuse_late(logits, features["text"], voice)
+            own = logits if class_mask is None else logits.masked_fill(~class_mask.to(device), -1e4)
             loss = (
-                total_loss(self.config, states, logits, labels, votes, scored, generation_loss)
+                total_loss(self.config, states, own, labels, votes, scored, generation_loss)
                 if supervised
                 else None
             )
@@ -215,7 +232,13 @@ class ErcModel(PreTrainedModel):
             self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
         )
         output = ErcOutput(
-            loss, logits, probabilities, agreement, states, (vectors, states) if wants_states else None
+            loss,
+            logits,
+            probabilities,
+            agreement,
+            states,
+            (vectors, states) if wants_states else None,
+            *apart,
         )
         return (
             output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
@@ -243,6 +266,15 @@ class ErcModel(PreTrainedModel):
         """The speech encoder's [turns, layers, width]."""
         with self._encoding():
             return self.audio(_split(input_values, audio_lengths, "input_values and audio_lengths"))
+
+    def _fuse_late(self, words: Tensor, text: Tensor, audio: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The combined logits, then those of the words and of the tone."""
+        read, heard = is_present(text), is_present(audio)
+        if self.language is not None:
+            read = read & (self.language(text[:, 0].float())[:, 0] < 0)
+        tone = self.tone(audio, heard)
+        both = combined(self.config, words, tone, read, heard)
+        return both, words.where(read[:, None], torch.nan), tone.where(heard[:, None], torch.nan)
 
     def _matrices(self) -> Iterator[nn.Linear]:
         """The encoders' linear layers, except BART's last, whose weight is its token table."""

@@ -8,7 +8,7 @@ import torch
 from transformers import Pipeline
 
 from .arguments_erc import as_dialogue, as_turn, predict_any
-from .batching_erc import ahead, batches
+from .batching_erc import Part, ahead, batches
 from .conversation_erc import Conversation
 from .errors_erc import ErcError, located
 from .kernels_erc import prepare
@@ -69,16 +69,35 @@ class ErcPipeline(Pipeline):
     ) -> Iterator[list[Turn]]:
         """Each dialogue's predicted turns, lazily. The options are those of `__call__`."""
         finished: list[Turn] = []
-        for parts, inputs in ahead(
-            lambda parts: self.preprocess([p.dialogue for p in parts], [p.conversation for p in parts]),
-            batches(enumerate(dialogues), self.model.config, self.processor.reads_audio, batch_size),
-        ):
-            results = iter(self.postprocess(self._forward(inputs), **options))
+        for parts, turns in self.predict_batches(dialogues, batch_size, **options):
+            results = iter(turns)
             for part in parts:
                 finished += [next(results) for _ in range(part.start, part.stop)]
                 if part.stop == len(part.whole["turns"]):
                     yield finished
                     finished = []
+
+    def predict_batches(
+        self, dialogues: Iterable[Dialogue], batch_size: int | None = None, **options: Any
+    ) -> Iterator[tuple[list[Part], list[Turn]]]:
+        """One pass of the model at a time: the parts of dialogues that it took, and their predicted turns."""
+        for parts, inputs in ahead(
+            lambda parts: self.preprocess([p.dialogue for p in parts], [p.conversation for p in parts]),
+            batches(enumerate(dialogues), self.model.config, self.processor.reads_audio, batch_size),
+        ):
+            yield parts, self.postprocess(self._forward(inputs), **options)
+
+    def push_together(self, streams: Sequence["Stream"], turns: Sequence[Any], **options: Any) -> list[Turn]:
+        """Push one turn to each of several streams, in one pass. If any turn is refused, no stream moves."""
+        continued = [stream.conversation.copy() for stream in streams]
+        dialogues = [
+            {"turns": [as_turn(turn)], "offset": s.pushed} for s, turn in zip(streams, turns, strict=True)
+        ]
+        defaults = {name: value for name, value in self.defaults.items() if name in RESULT_OPTIONS}
+        results = self.postprocess(self._forward(self.preprocess(dialogues, continued)), **defaults | options)
+        for stream, conversation in zip(streams, continued, strict=True):
+            stream.conversation, stream.pushed = conversation, stream.pushed + 1
+        return results
 
     def stream(self) -> "Stream":
         """A new live conversation. Any number of them can share this pipeline."""
@@ -129,9 +148,23 @@ class ErcPipeline(Pipeline):
             return []
         output, config = batch["output"], self.model.config
         states = output.states if options.get("output_hidden_states") else None
+        apart = {
+            name: self.model.calibration.reported(logits)
+            for name, logits in (("text", output.text_logits), ("audio", output.audio_logits))
+            if logits is not None
+        }
         turns = describe(
-            batch["turns"], config.labels, config.modalities, output.probabilities, output.agreement, states
+            batch["turns"],
+            config.labels,
+            config.modalities,
+            output.probabilities,
+            output.agreement,
+            states,
+            apart,
         )
+        for turn in turns if config.panel_needs_audio else ():
+            if "audio" not in turn["modalities"]:
+                turn["agreement"] = None
         return presented(turns, **options)
 
 
@@ -149,12 +182,7 @@ class Stream:
         The options are `top_k`, `output_hidden_states` and `return_tensors`, as for the pipeline. A turn
         that raises an error leaves the conversation as it was.
         """
-        pipeline, continued = self.pipeline, self.conversation.copy()
-        batch = pipeline.preprocess([{"turns": [as_turn(turn)], "offset": self.pushed}], [continued])
-        defaults = {name: value for name, value in pipeline.defaults.items() if name in RESULT_OPTIONS}
-        (result,) = pipeline.postprocess(pipeline._forward(batch), **defaults | options)
-        self.conversation, self.pushed = continued, self.pushed + 1
-        return result
+        return self.pipeline.push_together([self], [turn], **options)[0]
 
     def release_cache(self) -> None:
         """Free nearly all memory of an idle conversation. Its next turn is slower, with the same result."""

@@ -23,8 +23,10 @@ class Turn(TypedDict, total=False):
     majority: str | None
 
     # What a prediction adds:
-    label: str
+    label: str | None  # None if the model could read nothing of the turn
     scores: dict[str, float]
+    text_scores: dict[str, float]  # of the words and of the tone apart, from a model with late fusion
+    audio_scores: dict[str, float]
     entropy: float
     agreement: float | None
     modalities: list[str]

@@ -17,6 +17,7 @@ from erc.model.errors_erc import ErcError
 from erc.model.modeling_erc import LABEL_LAYERS, ErcModel
 from erc.model.processing_erc import ErcProcessor
 from erc.training.causality import causal_route, is_causal
+from erc.training.halves import tone_of, words_of
 from erc.training.recipes import Settings
 from erc.training.resolution import longest_dialogue, resolved_settings
 
@@ -85,7 +86,10 @@ def continued(checkpoint: str, settings: Settings, task: Task, longest: int) -> 
     A model of single turns may gain context, in layers that start by adding nothing.
     """
     old, processor = load_parts(checkpoint)
+    if old.config.audio_fusion == "late" and settings.modalities != "both":
+        old, processor = (words_of if settings.modalities == "text" else tone_of)(old, processor)
     config = deepcopy(old.config)
+    config.update({"language_check": False, "panel_needs_audio": False})  # tuning would invalidate both
     config.update(_training_fields(settings, task, max(longest, old.config.window)) | {"name_or_path": ""})
     config.update({name: getattr(settings, name) for name in ("text_context", "dialogue_layers")})
     text = (
@@ -99,7 +103,9 @@ def continued(checkpoint: str, settings: Settings, task: Task, longest: int) -> 
     model = _built(config, text, None, chooses_route=gains_context and config.text_route != "packed")
     same_classes = (old.config.vote_classes or old.config.labels) == config.vote_classes
     fresh = ("calibration.",) if same_classes else LABEL_LAYERS
-    kept = {name: tensor for name, tensor in old.state_dict().items() if not name.startswith(fresh)}
+    kept = {
+        name: value for name, value in old.state_dict().items() if not name.startswith((*fresh, "language."))
+    }
     model.load_state_dict(model.state_dict() | kept)
     if isinstance(encoder := getattr(model.eval(), "text", None), TextEncoder) and not is_causal(encoder):
         raise ErcError(

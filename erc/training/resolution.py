@@ -1,6 +1,6 @@
 """Fits a recipe's settings to the data and to the checkpoint that a run starts from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,18 +17,30 @@ _FIXED_BY_A_CHECKPOINT = (
 
 
 def resolved_settings(
-    corpus: Corpus, recipe: str, changes: dict[str, Any], start_from: str | None = None
+    corpus: Corpus,
+    recipe: str,
+    changes: dict[str, Any],
+    start_from: str | None = None,
+    others: Sequence[Corpus] = (),
 ) -> Settings:
     """The recipe and the user's `changes`, with what they leave to the data or the checkpoint filled in."""
-    settings, has_context = recipe_settings(recipe, **changes), longest_dialogue(corpus) > 1
-    if start_from is not None:
-        settings = _fitted_to_checkpoint(settings, changes, start_from, has_context)
+    settings, has_context = (
+        recipe_settings(recipe, **changes),
+        max(map(longest_dialogue, [corpus, *others])) > 1,
+    )
     if settings.modalities is None:
         held = [name for name in ("text", "audio") if corpus.has(name)]
         alone = {"utterance": held[-1:], "cogbart": ["text"]}.get(
             recipe, corpus.conventions.modalities or held
         )
         settings = replace(settings, modalities="both" if len(alone) == 2 else (alone or ["text"])[0])
+    if start_from is not None:
+        settings = _fitted_to_checkpoint(settings, changes, start_from, has_context)
+    for other in others:
+        if not any(map(other.has, settings.modality_names)):
+            raise ErcError(
+                f"--also {other.name} has no {settings.modalities}, and the run reads nothing else"
+            )
     for name in settings.modality_names:
         if not corpus.has(name):
             raise ErcError(f"the run needs {name}, and the data has none")
@@ -68,6 +80,8 @@ def _fitted_to_checkpoint(
         "speaker_prefix": processor.speaker_prefix,
         "two_sided": not config.causal,
     }
+    if config.audio_fusion == "late":  # its words and its tone can each be taken without the other
+        shape["modalities"] = settings.modalities
     if config.window == 1 and has_context and config.dialogue_model == "relative":  # it gains context
         shape["dialogue_layers"] = config.dialogue_layers or settings.dialogue_layers
         if "text" in config.modalities and config.text_config.model_type != "bart":

@@ -17,7 +17,6 @@ from transformers import AutoModel, AutoProcessor
 
 import erc
 from erc.cli import main
-from erc.hub.starter_model import load_starter, pack_starter
 
 FORMAT_1 = Path(__file__).parents[1] / "format-1"
 WITHOUT_THE_PACKAGE = """
@@ -166,30 +165,6 @@ def test_pickled_or_truncated_weights_and_absent_folders_are_refused(tmp_path):
     ):
         with pytest.raises(erc.ErcError, match=message):
             erc.load(name)
-
-
-def test_a_lora_checkpoint_packs_into_a_starter_and_a_fully_tuned_one_does_not(
-    encoders, table, tmp_path, monkeypatch
-):
-    monkeypatch.chdir(Path(encoders["roberta"]).parent)  # the checkpoint records only the folder's name
-    for tuning in ("lora", "full"):
-        train(
-            encoders,
-            table,
-            tmp_path / tuning,
-            "default",
-            "roberta",
-            None,
-            text_tuning=tuning,
-            lora_rank=2 if tuning == "lora" else 16,
-            encoder_learning_rate=0.02,
-        )
-    pack_starter(tmp_path / "lora/fold-1", tmp_path / "starter")
-    model, processor = load_starter(tmp_path / "starter")
-    expected = scores(erc.load(tmp_path / "lora/fold-1", dtype="float32")(dialogue(9)))
-    np.testing.assert_allclose(model(**processor(dialogue(9))).probabilities.detach(), expected, atol=2e-3)
-    with pytest.raises(erc.ErcError, match="not tuned by LoRA"):
-        pack_starter(tmp_path / "full/fold-1", tmp_path / "starter")
 
 
 IN_ITS_FOLDER = """
