@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import psutil
@@ -31,6 +32,19 @@ def is_main() -> bool:
 def wait() -> None:
     if count() > 1:
         distributed.barrier()
+
+
+@contextmanager
+def joined() -> Iterator[None]:
+    """Join the launcher's other processes, to exchange small objects. One may wait days for the others."""
+    if int(os.environ.get("WORLD_SIZE", 1)) < 2 or distributed.is_initialized():
+        yield
+        return
+    distributed.init_process_group("gloo", timeout=timedelta(days=20))
+    try:
+        yield
+    finally:
+        distributed.destroy_process_group()
 
 
 def use_all_cores(device: str) -> None:

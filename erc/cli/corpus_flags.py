@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from erc.cli.file_flags import add_file_flags
 from erc.datasets_scripts.corpus import CORPORA, Corpus, print_notes, read_corpus
 from erc.datasets_scripts.groups import GROUPINGS
 from erc.model.errors_erc import ErcError
@@ -14,9 +15,7 @@ def add_corpus_flags(parser: ArgumentParser) -> None:
         "--corpus", choices=CORPORA, default="table", help="a public corpus, or your own table (the default)"
     )
     group.add_argument("--data_dir", required=True, help="the corpus's folder, or a table")
-    group.add_argument(
-        "--encoding", default="utf-8", help="the encoding of text files (default: %(default)s)"
-    )
+    add_file_flags(group)
     group.add_argument(
         "--split_seed", type=int, help="the seed that draws the splits that a table lacks (default: 0)"
     )
@@ -34,6 +33,7 @@ def add_corpus_flags(parser: ArgumentParser) -> None:
 def corpus_options(args: Namespace) -> dict[str, Any]:
     return {
         "encoding": args.encoding,
+        "columns": args.column,
         "split_seed": args.split_seed or 0,
         "group_by": args.group_by,
         "classes": args.labels,
@@ -46,5 +46,7 @@ def corpus_from_flags(args: Namespace, redrawn: bool = False, **options: Any) ->
     if (args.split_seed or args.group_by) and not (corpus.drawn or redrawn):
         flag = "--group_by" if args.group_by else "--split_seed"
         raise ErcError(f"{flag} would have no effect, because the data names its own splits; leave it out")
-    print_notes(note for note in corpus.notes if not (redrawn and "split" in note))
+    print_notes(
+        note for note in corpus.notes if not (redrawn and "split" in note and "Columns read" not in note)
+    )
     return corpus

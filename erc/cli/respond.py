@@ -1,7 +1,9 @@
 """`erc respond`."""
 
 import argparse
+import sys
 
+from erc.cli.file_flags import add_file_flags
 from erc.cli.model_flags import add_model_flags, pipeline_from_flags
 from erc.inputs import read_conversations
 from erc.reports.text import printable
@@ -14,9 +16,7 @@ def main(argv: list[str]) -> int:
     parser.add_argument(
         "file", help="a conversation in any form that `erc predict` reads; - is standard input"
     )
-    parser.add_argument(
-        "--encoding", default="utf-8", help="the encoding of text files (default: %(default)s)"
-    )
+    add_file_flags(parser)
     parser.add_argument(
         "--max_new_tokens", type=int, default=48, help="the longest response (default: %(default)s)"
     )
@@ -27,7 +27,11 @@ def main(argv: list[str]) -> int:
     args = parser.parse_args(argv)
     if min(args.max_new_tokens, args.num_beams) < 1:
         parser.error("--max_new_tokens and --num_beams must be at least 1")
-    dialogues = read_conversations(args.file, encoding=args.encoding, device=args.device, dtype=args.dtype)
+    dialogues = read_conversations(
+        args.file, encoding=args.encoding, columns=args.column, device=args.device, dtype=args.dtype
+    )
+    for note in dialogues[0]["notes"]:
+        print(printable(f"{dialogues[0]['source']}: {note}"), file=sys.stderr)
     pipeline = pipeline_from_flags(args, args.model)
     for dialogue in dialogues:
         print(printable(pipeline.respond(dialogue, args.max_new_tokens, args.num_beams)))

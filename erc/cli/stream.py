@@ -6,28 +6,31 @@ from itertools import count, islice
 from typing import Any
 
 from erc.cli import complain
-from erc.inputs.columns import CONTENT_FIELDS, match_columns, plain_name
-from erc.inputs.rows import dialogues_from_records
+from erc.inputs.columns import Chosen, header_score, named_column, plain_name
+from erc.inputs.conversations import dialogues_from_records
+from erc.inputs.nesting import flatten
+from erc.inputs.tables import is_unspoken
 from erc.inputs.text_files import decode, parse_json
 from erc.model.errors_erc import ErcError, located
 from erc.model.limits_erc import MAX_STREAM_LINE_BYTES
 from erc.model.pipeline_erc import ErcPipeline, Stream
-from erc.reports.writers import json_line
+from erc.model.table_rows_erc import merged, taken_names
+from erc.reports.writers import json_line, unscored_as_empty
 
 CACHED_CONVERSATIONS = 16  # less recent ones keep only their small state
 
 
-def run_stream(pipeline: ErcPipeline, encoding: str) -> int:
+def run_stream(pipeline: ErcPipeline, encoding: str, chosen: Chosen) -> int:
     """Answer every line that is not blank. A bad one gets an `error`, and makes the exit status 1."""
     pipeline.stream()  # refuses a two-sided model before any input is awaited
-    streams: dict[str, Stream] = {}  # the most recent comes last
+    streams: dict[str | None, Stream] = {}  # the most recent comes last
     status = 0
     for number, line in _lines():
         where, record = f"standard input, line {number}", None
         try:
             if (record := _record(line, encoding, where)) is None:
                 continue
-            answer = _answer(record, where, streams, pipeline)
+            answer = _answer(record, where, streams, pipeline, chosen)
         except ErcError as error:
             complain(error)
             answer, status = {"error": str(error), "line": number}, 1
@@ -38,15 +41,30 @@ def run_stream(pipeline: ErcPipeline, encoding: str) -> int:
     return status
 
 
-def _answer(record: dict[str, Any], where: str, streams: dict[str, Stream], pipeline: ErcPipeline) -> Any:
+def _answer(
+    record: dict[str, Any],
+    where: str,
+    streams: dict[str | None, Stream],
+    pipeline: ErcPipeline,
+    chosen: Chosen,
+) -> Any:
+    if is_unspoken(record):
+        return record | {"skipped": "a system or tool message"}
     closes = record.get("close") is True
-    has_turn = bool(match_columns(tuple(record)).keys() & CONTENT_FIELDS)
-    name, turn = _turn(record if has_turn or not closes else record | {"text": ""}, where)
-    answer = dict(record)
+    if next(flatten([(1, record)], where, chosen)).nest:
+        raise ErcError(f"{where}: holds a whole dialogue, and --stream takes a turn a line")
+    has_turn = bool(header_score(record, chosen)) or not closes
+    present = {field: names for field, names in chosen.items() if all(named_column(record, n) for n in names)}
+    (dialogue,) = dialogues_from_records([record if has_turn else record | {"text": ""}], where, ".", present)
+    name, answer = dialogue["dialogue_id"], dict(record)
     if has_turn:
+        turn = {
+            key: value for key, value in dialogue["turns"][0].items() if value is not None and key != "row"
+        }
         stream = streams.get(name) or pipeline.stream()
         with located(where):
-            answer |= stream.push(turn)
+            row = record, unscored_as_empty(dict(stream.push(turn)))
+        answer = merged(row, taken_names(iter([row])))
         streams.pop(name, None)
         streams[name] = stream
         for idle in islice(reversed(streams.values()), CACHED_CONVERSATIONS, CACHED_CONVERSATIONS + 1):
@@ -78,14 +96,3 @@ def _record(line: bytes, encoding: str, where: str) -> dict[str, Any] | None:
     if not isinstance(record, dict):
         raise ErcError(f'{where}: expected one turn, such as {{"speaker": "Ana", "text": "Hi"}}')
     return record
-
-
-def _turn(record: dict[str, Any], where: str) -> tuple[str, dict[str, Any]]:
-    """The name of the record's conversation, and its turn."""
-    dialogue, *others = dialogues_from_records([record], where, ".")
-    if others or len(dialogue["turns"]) > 1 or "turns" in match_columns(tuple(record)):
-        raise ErcError(f"{where}: holds a whole dialogue, and --stream takes a turn a line")
-    name = "" if dialogue["dialogue_id"] == where else dialogue["dialogue_id"]
-    return name, {
-        key: value for key, value in dialogue["turns"][0].items() if value not in (None, []) and key != "row"
-    }

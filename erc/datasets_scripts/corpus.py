@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from erc.datasets_scripts.schema import Conventions, Request, all_turns
 from erc.inputs.cells import parse_labels
+from erc.inputs.columns import parse_columns
 from erc.model.errors_erc import ErcError
 from erc.model.turns_erc import Dialogue
 from erc.model.votes_erc import Panel
@@ -109,6 +110,7 @@ def read_corpus(
     split_seed: int | None = 0,
     group_by: str | None = None,
     classes: Sequence[str] | None = None,
+    columns: Mapping[str, str | Sequence[str] | None] | None = None,
 ) -> Corpus:
     """Read a corpus.
 
@@ -121,6 +123,7 @@ def read_corpus(
         group_by: "speaker" or "dialogue": what a drawn split keeps on one side. The default is the speaker
             if the table has audio and names recurring people.
         classes: A table's classes. Any other label is then an error.
+        columns: Which of a table's columns holds which field, such as `{"text": "body"}`.
 
     Returns:
         A `Corpus`, for `erc.train`.
@@ -129,12 +132,14 @@ def read_corpus(
         raise ErcError(f"unknown corpus {name!r}; choose from {', '.join(CORPORA)}")
     if classes and name != "table":
         raise ErcError(f"--labels is for --corpus table; {name} has its own classes")
+    if columns and name != "table":
+        raise ErcError(f"--column is for --corpus table; {name} has its own columns")
     path = Path(data_dir).expanduser()
     if not path.exists():
         raise ErcError(f"{path}: no such file or folder; check --data_dir")
     allowed = tuple(dict.fromkeys(label for value in classes or () for label in parse_labels(value)))
     corpus: Corpus = _reader(name).read(
-        Request(path, sessions, encoding, split_seed, group_by, allowed or None)
+        Request(path, sessions, encoding, split_seed, group_by, allowed or None, parse_columns(columns))
     )
     if sessions and not corpus.conventions.has_sessions:
         raise ErcError(f"--sessions chooses among a corpus's sessions, and {corpus.name} has none")
@@ -157,6 +162,10 @@ def load_corpus(name: str, data_dir: Path | str, **options: Any) -> "DatasetDict
 def as_corpus(data: Any, **options: Any) -> Corpus:
     """A corpus, from itself, from the splits of `load_corpus`, or from a table's path with its `options`."""
     if not isinstance(data, str | Path):
+        if options.get("columns"):
+            raise ErcError(
+                "`columns` goes with a table's path; give it to erc.read_corpus or erc.load_corpus"
+            )
         return data if isinstance(data, Corpus) else Corpus.from_splits(data)
     corpus = read_corpus("table", data, **options)
     print_notes(corpus.notes)

@@ -7,9 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from erc.datasets_scripts.corpus import Corpus
-from erc.datasets_scripts.schema import Conventions, Request, all_turns, counted, new_dialogue, single_label
+from erc.datasets_scripts.schema import (
+    Conventions,
+    Request,
+    all_turns,
+    corpus_turn,
+    counted,
+    new_dialogue,
+    single_label,
+)
 from erc.datasets_scripts.split_files import find_split_files
-from erc.inputs.rows import group_document
+from erc.inputs.conversations import dialogues_from_records
 from erc.inputs.text_files import parse_json, read_text
 from erc.model.errors_erc import ErcError, located
 from erc.model.turns_erc import Dialogue
@@ -35,7 +43,9 @@ def read(request: Request) -> Corpus:
 
 def _dialogues(split: str, path: Path, encoding: str) -> list[Dialogue]:
     document = parse_json(read_text(path, encoding), path)
-    scenes = group_document(_scenes(document, path), path, path.parent)
+    scenes = dialogues_from_records(_scenes(document, path), path, path.parent)
+    for scene in scenes:
+        scene["turns"] = list(map(corpus_turn, scene["turns"]))
     for turn in all_turns(scenes):
         with located(f"{path}, row {turn['row']}"):
             turn.update(single_label(";".join(turn["labels"]), CLASSES))

@@ -1,5 +1,6 @@
 """MELD: Friends, one label and one video clip a turn. https://affective-meld.github.io"""
 
+import io
 from collections import defaultdict
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from erc.datasets_scripts.split_files import find_split_files
 from erc.inputs.cells import parse_speaker, parse_string, repair_punctuation
 from erc.inputs.columns import plain_name
 from erc.inputs.grids import csv_grid, grid_records
+from erc.inputs.notes import Notes
 from erc.inputs.text_files import read_text
 from erc.model.errors_erc import ErcError, located
 from erc.model.turns_erc import Turn, new_turn
@@ -53,7 +55,7 @@ def _turns(text: str, path: Path) -> dict[tuple[int, int], Turn]:
     """Turns by dialogue and utterance number. The files' times are positions in an episode, not in a clip."""
     turns = {}
     keys = [plain_name(column) for column in _COLUMNS]
-    for row, record in grid_records(csv_grid(text, path), path):
+    for row, record in grid_records(csv_grid(lambda: io.StringIO(text), path, {}), path, {}, Notes()):
         cells = {plain_name(name): cell for name, cell in record.items()}
         with located(f"{path}, row {row}"):
             if missing := [column for column, key in zip(_COLUMNS, keys, strict=True) if key not in cells]:

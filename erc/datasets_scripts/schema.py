@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from erc.model.errors_erc import ErcError
-from erc.model.turns_erc import Dialogue, Turn
+from erc.model.turns_erc import Dialogue, Turn, new_turn
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Request:
     split_seed: int | None = 0
     group_by: str | None = None
     classes: Sequence[str] | None = None
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,11 @@ def new_dialogue(
     dialogue_id: str, source: Path | str, turns: list[Turn], subset: str | None = None
 ) -> Dialogue:
     return {"dialogue_id": dialogue_id, "source": str(source), "subset": subset, "turns": turns}
+
+
+def corpus_turn(turn: Turn) -> Turn:
+    """A turn of a user's file, with the fields that every corpus has."""
+    return new_turn(turn["row"], **turn | {"labels": turn["labels"] or []})
 
 
 def all_turns(*splits: Iterable[Dialogue]) -> Iterator[Turn]:

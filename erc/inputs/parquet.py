@@ -1,16 +1,14 @@
 """The records of a Parquet file."""
 
+import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from erc.inputs.text_files import check_size, reading
 from erc.model.errors_erc import ErcError
-from erc.model.limits_erc import MAX_TEXT_FILE_BYTES
-
-# A few bytes of Parquet can stand for any number of equal rows.
-MAX_PARQUET_ROWS = 5_000_000
+from erc.model.limits_erc import MAX_FILE_ROWS, MAX_TEXT_FILE_BYTES
 
 
 @contextmanager
@@ -30,12 +28,32 @@ def parquet_records(path: Path) -> Iterator[dict[str, Any]]:
         # The columns' own counts are not asked for: where those are damaged, pyarrow aborts the process.
         stored = sum(file.metadata.row_group(index).total_byte_size for index in range(file.num_row_groups))
         check_size(stored)
-        if file.metadata.num_rows > MAX_PARQUET_ROWS:
-            raise ErcError(f"is over the limit of {MAX_PARQUET_ROWS:,} rows; split the file")
-        size = 0
+        if file.metadata.num_rows > MAX_FILE_ROWS:
+            raise ErcError(f"is over the limit of {MAX_FILE_ROWS:,} rows; split the file")
+        size, classes = 0, _class_names(file.schema_arrow.metadata or {})
         # Every row of a batch might repeat one value that is as large as all that is stored.
         rows = max(1, min(256, MAX_TEXT_FILE_BYTES // max(stored, 1)))
         for batch in file.iter_batches(batch_size=rows, use_threads=False):
             size += batch.nbytes
             check_size(size)
-            yield from batch.to_pylist()
+            for record in batch.to_pylist():
+                yield record | {name: _named(record.get(name), names) for name, names in classes.items()}
+
+
+def _class_names(metadata: dict[bytes, bytes]) -> dict[str, dict[int, str]]:
+    """`datasets` stores a ClassLabel as numbers, and their names beside the table."""
+    classes = {}
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        for column, feature in json.loads(metadata[b"huggingface"])["info"]["features"].items():
+            if (
+                isinstance(feature, dict)
+                and (inner := feature.get("feature", feature)).get("_type") == "ClassLabel"
+            ):
+                classes[column] = dict(enumerate(inner["names"]))
+    return classes
+
+
+def _named(value: Any, names: dict[int, str]) -> Any:
+    if isinstance(value, list):
+        return [_named(item, names) for item in value]
+    return names.get(value, value) if isinstance(value, int) else value

@@ -34,18 +34,23 @@ def reading(path: Path | str) -> Iterator[None]:
             raise ErcError(f"cannot be read: {error.strerror or error}") from error
 
 
-def decode(data: bytes, encoding: str) -> str:
-    """`data` as text, without a byte-order mark, and with every line ending in LF."""
+@contextmanager
+def decoding(encoding: str) -> Iterator[None]:
     try:
-        text = data.decode(encoding)
+        yield
     except UnicodeError as error:
         raise ErcError(
-            f"not {encoding.upper()} text ({error}). Save it as UTF-8, or name its encoding with "
-            "--encoding, such as --encoding cp1252 or --encoding utf-16"
+            f"not {encoding.upper()} text ({getattr(error, 'reason', error)}). Save it as UTF-8, or name its "
+            "encoding with --encoding, such as --encoding cp1252 or --encoding utf-16"
         ) from error
     except LookupError as error:
         raise ErcError(f"--encoding {encoding!r} is not a known text encoding") from error
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode(data: bytes, encoding: str) -> str:
+    """`data` as text, without a byte-order mark, and with every line ending in LF."""
+    with decoding(encoding):
+        return data.decode(encoding).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_text(path: Path | str, encoding: str = "utf-8") -> str:

@@ -1,41 +1,41 @@
 """What a pipeline can be called with, and the shape of what it then returns."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from .audio_decoding_erc import RECORDING_SUFFIXES, is_clip, require
+from .audio_decoding_erc import RECORDING_SUFFIXES, is_clip, open_audio, require
 from .errors_erc import ErcError
+from .table_rows_erc import PREDICTED, file_rows, merged, taken_names
 from .turns_erc import Dialogue, Turn
 
 Predict = Callable[[Iterable[Dialogue]], Iterator[list[Turn]]]
 
 TEXT_FILE_SUFFIXES = (
-    ".txt",
-    ".srt",
-    ".vtt",
-    ".csv",
-    ".tsv",
-    ".json",
-    ".jsonl",
-    ".ndjson",
-    ".parquet",
-    ".xlsx",
+    *(".txt", ".md", ".docx", ".srt", ".vtt", ".sbv"),
+    *(".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx"),
 )
+_CLIP_SECONDS = 30  # to a model without a text encoder, a longer recording is a conversation
 _NOT_SPOKEN = ("system", "developer", "tool", "function")  # the roles of messages that are not turns
 
 
-def predict_any(inputs: Any, predict: Predict, reads_text: bool) -> Any:
+def predict_any(
+    inputs: Any, predict: Predict, reads_text: bool, columns: Mapping[str, Any] | None = None
+) -> Any:
     """Turn `inputs` into dialogues, `predict` them, and arrange the results as the pipeline documents."""
     if _is_file(inputs):
-        return _predict_file(Path(inputs), predict, reads_text)
+        return _predict_file(Path(inputs), predict, reads_text, columns)
     if hasattr(inputs, "notna"):  # a DataFrame
         rows = inputs.astype(object).where(inputs.notna(), None).to_dict("records")
-        return list(predict(rows)) if "turns" in inputs else _predict_rows(rows, predict)
-    columns = getattr(inputs, "column_names", None) or ()
-    if "dialogue_id" in columns and "turns" not in columns:  # a `datasets` table of turns
-        return _predict_rows(list(inputs), predict)
+        return list(predict(rows)) if "turns" in inputs else _predict_rows(rows, predict, columns)
+    names = getattr(inputs, "column_names", None) or ()
+    if names and (columns or "dialogue_id" in names) and "turns" not in names:  # a `datasets` table of turns
+        return _predict_rows(list(inputs), predict, columns)
+    if columns:
+        raise ErcError("`columns` names the columns of a file, a DataFrame or a `datasets` table")
     if isinstance(inputs, list | tuple) and not is_clip(inputs):
         if not all(map(_is_dialogue, inputs)):
             return next(predict([as_dialogue(inputs)]))
@@ -75,7 +75,14 @@ def _is_message(value: Any) -> bool:
 
 
 def _is_unspoken(value: Any) -> bool:
-    return _is_message(value) and (value.get("role") in _NOT_SPOKEN or value["content"] is None)
+    return (
+        isinstance(value, Mapping)
+        and "text" not in value
+        and (
+            ("content" in value and (value.get("role") in _NOT_SPOKEN or value["content"] is None))
+            or ("tool_calls" in value and not value.get("content"))
+        )
+    )
 
 
 def _is_dialogue(value: Any) -> bool:
@@ -92,25 +99,37 @@ def _is_file(value: Any) -> bool:
     return has_suffix and (" " not in value or os.path.isfile(value))  # noqa: PTH113 (long names raise)
 
 
-def _predict_file(path: Path, predict: Predict, reads_text: bool) -> list[Any]:
+def _predict_file(path: Path, predict: Predict, reads_text: bool, columns: Any) -> list[Any]:
     if path.suffix.lower() in RECORDING_SUFFIXES and not reads_text:
-        return next(predict([{"turns": [{"audio": str(path)}]}]))
+        with open_audio(path) as source:
+            is_short = source.frames <= _CLIP_SECONDS * source.rate
+        if is_short or not find_spec("erc"):
+            return next(predict([{"turns": [{"audio": str(path)}]}]))
     package = require("erc", 'install it from its repository, or pass turns such as [{"audio": "clip.wav"}]')
-    dialogues = package.read_conversations(path)
-    pairs = zip(dialogues, predict(dialogues), strict=True)
-    return [{"dialogue_id": dialogue["dialogue_id"], **turn} for dialogue, turns in pairs for turn in turns]
+    dialogues = package.read_conversations(path, columns=columns, transcribe=reads_text)
+    for note in dialogues[0]["notes"]:
+        print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in f"{path}: {note}"), file=sys.stderr)
+    predicted = [one | {"turns": turns} for one, turns in zip(dialogues, predict(dialogues), strict=True)]
+    taken = taken_names(file_rows(predicted, placed=False))
+    return [merged(row, taken) for row in file_rows(predicted, placed=False)]
 
 
-def _predict_rows(rows: list[Any], predict: Predict) -> list[Turn]:
-    """Rows with the same `dialogue_id` form a conversation. The results keep the rows' order."""
-    groups: dict[Any, list[int]] = {}
+def _predict_rows(rows: list[Any], predict: Predict, columns: Mapping[str, Any] | None) -> list[Any]:
+    """Rows with the same `dialogue_id` form a conversation. The results keep the rows' order and columns."""
+    groups: dict[Any, list[tuple[int, Any]]] = {}
     for index, row in enumerate(rows):
-        groups.setdefault(row.get("dialogue_id"), []).append(index)
-    dialogues = [
-        {"dialogue_id": name, "turns": [as_turn(rows[index]) for index in indices]}
-        for name, indices in groups.items()
-    ]
-    results: dict[int, Turn] = {}
-    for indices, turns in zip(groups.values(), predict(dialogues), strict=True):
-        results.update(zip(indices, turns, strict=True))
+        for field, name in (columns or {}).items():
+            if name and not (isinstance(name, str) and name in row):
+                raise ErcError(
+                    f"there is no column {name!r} for {field}; they are {', '.join(map(str, row))}"
+                )
+        turn = as_turn(row | {field: row[name] if name else None for field, name in (columns or {}).items()})
+        groups.setdefault(turn.get("dialogue_id"), []).append((index, turn))
+    dialogues = [{"dialogue_id": name, "turns": [turn for _, turn in own]} for name, own in groups.items()]
+    taken = {*PREDICTED, *(field for field, name in (columns or {}).items() if name != field)}
+    results: dict[int, Any] = {}
+    for own, turns in zip(groups.values(), predict(dialogues), strict=True):
+        for (index, _), turn in zip(own, turns, strict=True):
+            added = {name: value for name, value in turn.items() if name in taken or name not in rows[index]}
+            results[index] = merged((rows[index], added), taken & rows[index].keys())
     return [results[index] for index in range(len(rows))]

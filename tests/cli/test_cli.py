@@ -143,7 +143,7 @@ def test_a_streamed_conversation_can_be_closed(checkpoint, capsys, monkeypatch):
 
 def test_an_unwritable_report_is_found_before_any_work(tmp_path, capsys, monkeypatch):
     (tmp_path / "file").touch()
-    monkeypatch.setattr("erc.cli.predict.read_conversations", None)
+    monkeypatch.setattr("erc.cli.predictor.read_conversations", None)
     assert main(["predict", "-", "--report", str(tmp_path / "file/page.html")]) == 1
     assert "cannot write" in capsys.readouterr().err
 

@@ -27,7 +27,10 @@ def test_classes_panel_and_majority(tmp_path):
     contents = read_corpus("table", path)
     assert (contents.classes, contents.panel) == (("glad", "mad", "sad"), Panel(3))
     assert [turn["majority"] for turn in turns_in(contents.splits["train"])] == ["sad", None, None, "mad"]
-    assert contents.notes == ("Turns without a label, kept as context: 1",)
+    assert contents.notes == (
+        "Columns read: dialogue_id, text, labels",
+        "Turns without a label, kept as context: 1",
+    )
     assert read_corpus("table", path, classes=["Sad,mad", "glad", "x"]).classes == (
         "sad",
         "mad",

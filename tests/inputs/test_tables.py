@@ -9,10 +9,10 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from erc.inputs import read_conversations
 from erc.inputs import text_files as sources
 from erc.inputs.cells import parse_time
-from erc.inputs.rows import dialogues_from_records
-from erc.inputs.tables import read_table
+from erc.inputs.conversations import dialogues_from_records
 from erc.inputs.text_files import read_text
 from erc.model.errors_erc import ErcError
 from erc.model.limits_erc import MAX_TURN_CHARACTERS
@@ -30,7 +30,7 @@ def values(dialogues, fields=FIELDS):
 
 def table(folder, text, name="t.csv"):
     (folder / name).write_bytes(text.encode())
-    return read_table(folder / name)
+    return read_conversations(folder / name)
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def table(folder, text, name="t.csv"):
         (
             "t.tsv",
             "name\ttext\tstart_ms\trater_1\trater_2\n"
-            "007\tWell, café?\t1500\tsad\tsad\nNone\tNA\t83500\tangry",
+            "007\tWell, café?\t1500\tsad\tsad\nNone\tNA\t83500\tangry\t",
         ),
         ("t.csv", CLEAN.replace("83.5", '"00:01:23,500"').replace("sad;sad", "\"['sad', 'sad']\"")),
         ("t.json", json.dumps(RECORDS, indent=1)),
@@ -64,12 +64,12 @@ def table(folder, text, name="t.csv"):
 def test_every_form_gives_the_clean_result(tmp_path, name, text):
     dialogues = table(tmp_path, text, name)
     assert values(dialogues) == EXPECTED
-    assert [(dialogue["dialogue_id"], dialogue["split"]) for dialogue in dialogues] == [("t", None)]
+    assert [dialogue["dialogue_id"] for dialogue in dialogues] == ["t"]
 
 
 def test_parquet(tmp_path):
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(RECORDS), tmp_path / "t.parquet")
-    assert values(read_table(tmp_path / "t.parquet")) == EXPECTED
+    assert values(read_conversations(tmp_path / "t.parquet")) == EXPECTED
 
 
 def write_workbook(path, **sheets):
@@ -91,25 +91,27 @@ def test_workbook_with_cover_title_times_and_formula(tmp_path):
         ["None", "NA", datetime.time(0, 1, 23, 500_000), "angry"],
         [7, "=1+1", datetime.timedelta(seconds=90)],
     ]
-    dialogues = read_table(write_workbook(tmp_path / "t.xlsx", cover=[["Transcript"], ["By Ana"]], call=rows))
-    assert values(dialogues) == [*EXPECTED, ("7", "=1+1", 90.0, [])]
+    dialogues = read_conversations(
+        write_workbook(tmp_path / "t.xlsx", cover=[["Transcript"], ["By Ana"]], call=rows)
+    )
+    assert values(dialogues) == [*EXPECTED, ("7", "=1+1", 90.0, None)]
     assert values(dialogues, ["row"]) == [(4,), (5,), (6,)]
 
 
 def test_sheets_are_conversations_or_splits(tmp_path):
     rows = [["speaker", "text"], ["Ana", "Hi"]]
-    calls = read_table(write_workbook(tmp_path / "a.xlsx", monday=rows, friday=rows))
+    calls = read_conversations(write_workbook(tmp_path / "a.xlsx", monday=rows, friday=rows))
     assert [dialogue["dialogue_id"] for dialogue in calls] == ["monday", "friday"]
-    splits = read_table(write_workbook(tmp_path / "b.xlsx", Train=rows, Dev=rows))
-    assert [dialogue["split"] for dialogue in splits] == ["train", "validation"]
+    splits = read_conversations(write_workbook(tmp_path / "b.xlsx", Train=rows, Dev=rows))
+    assert [dialogue["dialogue_id"] for dialogue in splits] == ["b-train", "b-validation"]
 
 
 def test_dialogues_are_grouped_by_split_and_id_in_order(tmp_path):
     dialogues = table(tmp_path, 'dialogue_id,split,text\n07,Dev,a\n7,dev,"b\nb"\n07,,c\n07,test,d\n')
-    assert [(one["dialogue_id"], one["split"], values([one], ["text", "row"])) for one in dialogues] == [
-        ("07", "validation", [("a", 2), ("c", 5)]),
-        ("7", "validation", [("b\nb", 3)]),
-        ("07", "test", [("d", 6)]),
+    assert [(one["dialogue_id"], values([one], ["text", "row"])) for one in dialogues] == [
+        ("07", [("a", 2), ("c", 5)]),
+        ("7", [("b\nb", 3)]),
+        ("07", [("d", 6)]),
     ]
 
 
@@ -128,12 +130,13 @@ def test_commas_and_quotes_that_are_only_text(tmp_path):
 
 def test_chat_messages(tmp_path):
     parts = [{"type": "text", "text": "Look"}, {"type": "image"}, {"type": "text", "text": "here"}]
-    messages = [{"role": "user", "name": "Ana", "content": parts}, {"role": "assistant", "content": None}]
+    messages = [{"role": "user", "name": "Ana", "content": parts}, {"role": "assistant", "content": "Oh"}]
+    messages.insert(1, {"role": "assistant", "content": None})
     dialogues = dialogues_from_records(
         [{"id": "a", "messages": messages}, {"messages": messages}], "chat", "."
     )
     assert [dialogue["dialogue_id"] for dialogue in dialogues] == ["a", "2"]
-    assert values(dialogues[:1], ["speaker", "text"]) == [("Ana", "Look here"), ("assistant", "")]
+    assert values(dialogues[:1], ["speaker", "text"]) == [("Ana", "Look here"), ("assistant", "Oh")]
 
 
 @pytest.mark.parametrize(
@@ -159,7 +162,7 @@ def test_what_is_not_a_time(value):
 
 BAD = {
     "t.csv: holds no turns": "speaker,text\n",
-    "t.csv: found no header row with a `text` or `audio` column": "who,what\nAna,Hi\n",
+    "t.csv: found neither `text` nor `audio` .* who, what. .* --column text=NAME": "who,what\nAna,Hi\n",
     "t.csv, row 1: two columns are named": "text,Text\na,b\n",
     "t.csv, row 2: has more cells": "speaker,text\nAna,Well, no\n",
     "t.csv, row 3: unbalanced quotes": 'speaker,text\nAna,Hi\nBen,"No\nAna,Yes\n',
@@ -167,7 +170,7 @@ BAD = {
     "t.csv, row 2: start: 'soon' is not a time": "text,start\nHi,soon\n",
     r"t.csv, row 2: end \(1 s\) is before start": "text,start,end\nHi,2,1\n",
     "t.csv, row 2: the turn lasts 4000 s": "text,start,end\nHi,0,4000\n",
-    "t.csv, row 2: channel: 'both' is not a channel": "audio,channel\na.wav,both\n",
+    "t.csv, row 3: channel: 'both' is not a channel": "audio,channel\na.wav,0\na.wav,both\n",
     "t.csv, row 2: a turn needs `text` or `audio`": "speaker,audio\nAna,\n",
     "t.csv, row 2: text: 200,001 characters is over": "text\n" + "a" * (MAX_TURN_CHARACTERS + 1),
     "t.csv, row 2: a cell is over the limit": "text\n" + "a" * (3 * MAX_TURN_CHARACTERS),
@@ -178,7 +181,7 @@ BAD = {
     "t.jsonl, row 3: not valid JSON": LINES + "{",
     "t.parquet: not a readable Parquet file": "text",
     "t.xlsx: damaged": "text",
-    "t.xls: not a table": "text",
+    "t.xls: is no format that erc knows": "text",
 }
 
 
@@ -192,10 +195,10 @@ def test_errors_name_file_row_and_cause(tmp_path, message):
 def test_other_encodings_need_the_flag(tmp_path, encoding):
     (tmp_path / "t.csv").write_text(CLEAN, encoding=encoding)
     with pytest.raises(ErcError, match=r"t\.csv: not UTF-8 text.*--encoding"):
-        read_table(tmp_path / "t.csv")
-    assert values(read_table(tmp_path / "t.csv", encoding=encoding)) == EXPECTED
+        read_conversations(tmp_path / "t.csv")
+    assert values(read_conversations(tmp_path / "t.csv", encoding=encoding)) == EXPECTED
     with pytest.raises(ErcError, match="not a known text encoding"):
-        read_table(tmp_path / "t.csv", encoding="base64")
+        read_conversations(tmp_path / "t.csv", encoding="base64")
 
 
 def test_missing_and_oversized_files(tmp_path):
@@ -211,7 +214,7 @@ def test_files_that_unpack_too_far(tmp_path):
     with zipfile.ZipFile(tmp_path / "t.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", bytes(sources.SMALL_ARCHIVE_BYTES + 1))
     with pytest.raises(ErcError, match="over 100 times its size"):
-        read_table(tmp_path / "t.xlsx")
+        read_conversations(tmp_path / "t.xlsx")
     pyarrow.parquet.write_table(pyarrow.table({"text": pyarrow.nulls(5_000_001)}), tmp_path / "t.parquet")
     with pytest.raises(ErcError, match="limit of 5,000,000 rows"):
-        read_table(tmp_path / "t.parquet")
+        read_conversations(tmp_path / "t.parquet")

@@ -3,20 +3,25 @@
 import csv
 import io
 import json
+import re
 from contextlib import suppress
+from pathlib import Path
 
 import openpyxl
 import pyarrow
 import pyarrow.parquet
 from corpus_fixtures import turns_in, write_iemocap
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from erc.datasets_scripts.arrow import to_table
 from erc.datasets_scripts.corpus import read_corpus
+from erc.datasets_scripts.schema import corpus_turn
+from erc.inputs import read_conversations
 from erc.inputs.cells import parse_time
-from erc.inputs.rows import dialogues_from_records
-from erc.inputs.tables import dialogues_from_csv, read_table
+from erc.inputs.conversations import dialogues_from_records
+from erc.inputs.documents import Document
+from erc.inputs.formats import read_document
 from erc.model.errors_erc import ErcError
 
 quick = settings(
@@ -46,8 +51,15 @@ PIECES = st.sampled_from([*KEYS, *',;\t|"\n\0 1:.', "\x1f", "é", ",", "\n"])
 EDITS = st.lists(st.tuples(st.integers(0, 10_000), st.integers(0, 255)), min_size=1, max_size=4)
 
 
+def dialogues_from_csv(text):
+    return read_document(Document("fuzz.csv", text.encode(), Path()))
+
+
 def assert_well_formed(dialogues):
-    assert all(dialogue["dialogue_id"] and dialogue["turns"] for dialogue in dialogues)
+    assert all(dialogue["turns"] for dialogue in dialogues)
+    dialogues = [{"turns": [corpus_turn(turn) for turn in one["turns"]]} for one in dialogues]
+    for turn in turns_in(dialogues):
+        turn.pop("columns", None)
     assert all(turn["text"] is not None or turn["audio"] for turn in turns_in(dialogues))
     assert turns_in(to_table(dialogues).to_pylist()) == turns_in(dialogues)
 
@@ -71,16 +83,17 @@ def test_any_records(document, fields):
 @given(st.sampled_from(["", "text,start,labels\n", "speaker\taudio\n"]), st.lists(PIECES, max_size=20))
 def test_any_delimited_text(header, pieces):
     with suppress(ErcError):
-        assert_well_formed(dialogues_from_csv(header + "".join(pieces), "fuzz", "."))
+        assert_well_formed(dialogues_from_csv(header + "".join(pieces)))
 
 
 @quick
 @given(st.lists(st.text("ab ,;\t|\"'\né=", max_size=12), min_size=1, max_size=4), st.sampled_from(",;\t|"))
 def test_what_the_csv_module_writes_is_read_back(texts, delimiter):
+    assume(delimiter != "\t" or not any(re.search("\n.+\t", text) for text in texts))  # may be two rows
     file = io.StringIO()
     rows = [("speaker", "text"), *(("Ana", text) for text in texts)]
     csv.writer(file, delimiter=delimiter, lineterminator="\n").writerows(rows)
-    turns = turns_in(dialogues_from_csv(file.getvalue(), "fuzz", "."))
+    turns = turns_in(dialogues_from_csv(file.getvalue()))
     assert [turn["text"] for turn in turns] == [text.strip() for text in texts]
 
 
@@ -104,7 +117,7 @@ def test_damaged_binary_tables(tmp_path):
     def check(path, edits):
         damage(path, originals[path], edits)
         with suppress(ErcError):
-            assert_well_formed(read_table(path))
+            assert_well_formed(read_conversations(path))
 
     check()
 
@@ -118,7 +131,7 @@ def test_parquet_with_a_damaged_footer(tmp_path):
     for position in range(len(data) - 8 - int.from_bytes(data[-8:-4], "little"), len(data)):
         damage(path, data, [(position, 0)])
         try:
-            assert_well_formed(read_table(path))
+            assert_well_formed(read_conversations(path))
         except ErcError:
             refused += 1
     assert refused

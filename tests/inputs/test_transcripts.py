@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from erc.inputs import find_files, read_conversations
-from erc.inputs.transcripts import read_transcript
+from erc.inputs.documents import Document
+from erc.inputs.formats import read_document
 from erc.model.errors_erc import ErcError
 
 SRT = """1
@@ -60,6 +61,10 @@ def read(tmp_path):
         return conversation
 
     return read
+
+
+def read_transcript(text, name, folder):
+    return read_document(Document(name, text.encode(), folder))
 
 
 def fields(conversation, names="speaker text start end"):
@@ -143,8 +148,8 @@ def test_titles_and_wrapped_lines_are_counted_aloud(read):
         ("Ben", "Oh.", 6),
     ]
     assert conversation["notes"] == [
-        "2 line(s) without a speaker were skipped as titles or directions; the first is line 1.",
-        "2 line(s) without a speaker were joined to the turn above; the first is line 4.",
+        "Lines without a speaker, skipped as titles or directions: 2 (the first is row 1)",
+        "Lines without a speaker, joined to the turn above: 2 (the first is row 4)",
     ]
 
 
@@ -195,9 +200,9 @@ def test_scrolling_captions_are_read_once(read):
         ("a.txt", " \n", "a.txt: holds no turns"),
         ("a.txt", "Ana: café".encode("cp1252"), "a.txt: .*--encoding"),
         ("a.txt", "Ana: hi".encode("utf-16-le"), "a.txt: .*--encoding"),
-        ("a.json", '{"chunks": [{"timestamp": 3, "text": "a"}]}', "a.json, row 1: timestamp"),
+        ("a.json", '{"chunks": [{"timestamp": 3, "text": "a"}]}', "a.json: looks like Whisper's JSON, but"),
         ("a.json", '{"segments": [', "a.json: not valid JSON"),
-        ("a.docx", "", r"a.docx: \.docx files are not read"),
+        ("a.doc", b"\xd0\xcf\x11\xe0", "a.doc: is an old or locked Office file.* save it as"),
     ],
 )
 def test_errors_name_the_file_the_line_and_the_cause(read, name, text, message):
@@ -224,7 +229,7 @@ def test_audio_is_attached_and_checked(read, tmp_path):
     wav = silence(tmp_path / "call.wav", 3.5)
     conversation = read("a.srt", SRT, audio=wav)
     assert fields(conversation, "audio start end") == [(str(wav), 1, 2.5), (str(wav), 3, 3.5)]
-    assert conversation["notes"] == ["Row 7 ends at 4 s; cut to the audio's 3.5 s."]
+    assert conversation["notes"] == ["Turns that end after the audio, cut to its 3.5 s: 1 (row 7)"]
     timed = read("a.txt", "[0:00] Ana: hi\n[0:02] Ben: bye", audio=wav)
     assert fields(timed, "start end") == [(0, 2), (2, None)]
     with pytest.raises(ErcError, match=r"a.srt, row 7: .*call.wav: end \(40 s\) is beyond"):
