@@ -77,9 +77,7 @@ def _dialogues(files: dict[Path, str | None], request: Request, remarks: Notes) 
                 split_by_audio_folders(dialogue, path.parent.resolve()) if is_audio_folder else [dialogue]
             )
         for note in document.notes:
-            if note not in said or re.search(
-                r": \d", note
-            ):  # A count is given for each file.
+            if note not in said or re.search(r": \d", note):  # A count is given for each file.
                 remarks.say(f"{path}: {note}" if len(files) > 1 else note)
             said.add(note)
     return dialogues
@@ -98,8 +96,8 @@ def _check_numbers(labels: set[str], dialogues: list[Dialogue], path: Path) -> N
     have_decimal_commas = len(votes) > 9 and all(vote[1:] in (["0"], ["5"]) for vote in votes)
     if have_decimal_commas or not all(map(str.isdecimal, labels)):
         raise ErcError(
-            f"{path}: the labels are ratings on a scale ({listed(sorted(labels, key=float), 9)}), and ratings "
-            "are not classes: erc would ignore their order. Group them into named classes, such as "
+            f"{path}: the labels are ratings on a scale ({listed(sorted(labels, key=float), 9)}), and "
+            "ratings are not classes: erc would ignore their order. Group them into named classes, such as "
             "negative, neutral and positive, or list them with --labels to train on them as they are"
         )
 

@@ -45,6 +45,8 @@ def is_blank(value: Any) -> bool:
 
 def parse_string(value: Any) -> str:
     """A single value as text. A whole number that was stored as a float loses its ".0"."""
+    if type(value) is str and value.isascii() and len(value) <= MAX_TURN_CHARACTERS:  # nearly always
+        return value.strip()
     if is_blank(value):
         return ""
     if isinstance(value, (list, tuple, dict, bytes)):
@@ -52,8 +54,6 @@ def parse_string(value: Any) -> str:
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
     if len(text) > MAX_TURN_CHARACTERS:
         raise ErcError(f"{len(text):,} characters is over the limit of {MAX_TURN_CHARACTERS:,} for one turn")
-    if text.isascii():
-        return text
     if _SURROGATE.search(text):
         raise ErcError(f"{reprlib.repr(text)} holds half of a surrogate pair, which is not Unicode text")
     return without_direction_marks(text).strip()
@@ -112,6 +112,8 @@ def _name(text: str) -> str | None:
 
 def parse_labels(value: Any) -> list[str]:
     """Every vote, in lower case, from a list, "angry;angry;sad" or a list as pandas prints it."""
+    if isinstance(value, str):
+        return list(_votes(value))
     if isinstance(value, dict):  # Label Studio's
         if not isinstance(value.get("choices"), list):
             raise ErcError(f"expected labels, and found an object with the keys {listed(value)}")
@@ -126,7 +128,7 @@ def parse_labels(value: Any) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def _votes(text: str) -> tuple[str, ...]:
-    if text.startswith(("{", "[{")):
+    if (text := parse_string(text)).startswith(("{", "[{")):
         try:
             return tuple(parse_labels(json.loads(text.replace("'", '"') if '"' not in text else text)))
         except (json.JSONDecodeError, RecursionError):

@@ -50,6 +50,11 @@ _KNOWN = {
     for field, names in _NAMES.items()
     for rank, name in enumerate(names.split())
 }
+# The keys under which a dialogue holds its turns, the likeliest first.
+TURN_LISTS = (
+    *("turns", "messages", "utterances", "conversations", "conversation", "dialogue", "dialog"),
+    *("segments", "chatmessages", "transcript", "comments"),
+)
 _SECONDS = re.compile(r"((?:start|begin|end|stop)(?:time)?)(?:s|secs?|seconds)")
 _MAX_ID_WORDS = 4
 
@@ -90,6 +95,10 @@ def fields_named(names: Iterable[Any], chosen: Chosen) -> set[str]:
     plain = {plain_name(name) for name in names if isinstance(name, str) and len(name) < 200}
     own = {field for field, wanted in chosen.items() if plain.intersection(map(plain_name, wanted))}
     return own | {_KNOWN[name][0] for name in plain if name in _KNOWN}
+
+
+def is_field_name(cell: Any) -> bool:
+    return isinstance(cell, str) and len(cell) < 20 and plain_name(cell) in _KNOWN
 
 
 def header_score(names: Iterable[Any], chosen: Chosen) -> int:
@@ -158,7 +167,7 @@ def described(columns: Columns) -> str:
 
 def _fits(field: str, name: Any, rivals: list[Any], sample: Sample, dialogue: Any) -> bool:
     """Whether a column holds this field. Most names leave no doubt."""
-    if not _KNOWN.get(plain_name(name), (field, 0, False))[2]:
+    if field == "timestamp" or not _KNOWN.get(plain_name(name), (field, 0, False))[2]:
         return True
     values = [row[name] for row in sample if not is_blank(row.get(name))]
     if not values:

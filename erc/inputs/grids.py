@@ -10,9 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from erc.inputs.cells import is_blank
-from erc.inputs.columns import Chosen, fields_named, header_score, no_content, plain_name
+from erc.inputs.columns import (
+    TURN_LISTS,
+    Chosen,
+    fields_named,
+    header_score,
+    is_field_name,
+    no_content,
+    plain_name,
+)
 from erc.inputs.notes import Notes
-from erc.inputs.rows import compact_dicts
 from erc.model.errors_erc import ErcError, located
 from erc.model.limits_erc import MAX_TURN_CHARACTERS
 
@@ -24,7 +31,6 @@ HEADER_ROWS = 30  # How far down the header may be, under titles and comments.
 _DELIMITERS = "\x1f,;\t|"
 _TOTALS = ("total", "totals", "grandtotal", "sum")
 _SWALLOWED_ROW = re.compile(r"\n[^\t\n]+\t")
-_SHARED_VALUES = 50_000
 
 
 def filled(grid: Grid) -> Iterator[Row]:
@@ -40,6 +46,13 @@ def find_header(head: Sequence[Row], chosen: Chosen) -> int | None:
             return index
         if score and is_wider:
             found = index
+    if found is None and len(head) > 1:  # A row may hold a whole dialogue, as a printed list.
+        pairs = zip(head[0][1], head[1][1], strict=False)
+        return (
+            0
+            if any(plain_name(name) in TURN_LISTS and str(cell)[:1] == "[" for name, cell in pairs)
+            else None
+        )
     return found
 
 
@@ -59,7 +72,6 @@ def grid_records(
     with located(f"{source}, row {header_row}"):
         names = _names(header, chosen)
     content = [index for index, name in enumerate(names) if header_score([name], chosen)]
-    new_record, shared = compact_dicts(), dict[Any, Any]()
     for row, cells in chain(head[position + 1 :], rows):
         if len(cells) != len(names) and not all(map(is_blank, cells[len(names) :])):
             raise ErcError(
@@ -78,16 +90,17 @@ def grid_records(
                 f"{source}, row {row}: has {len(cells)} of the header's {len(names)} cells, so they cannot "
                 "be told apart; keep a delimiter for each empty cell, and remove any footer"
             )
-        elif len(names) > 1 and _is_name(first) and _is_name(cells[1]) and header_score(cells, chosen) > 1:
+        elif (
+            len(names) > 1
+            and is_field_name(cells[1])
+            and is_field_name(first)
+            and header_score(cells, chosen) > 1
+        ):
             raise ErcError(
                 f"{source}, row {row}: is a second, different header; give each table its own file"
             )
         else:
-            if len(shared) > _SHARED_VALUES:
-                shared.clear()
-            # Names, ids and labels recur, and are stored once.
-            values = [shared.setdefault(cell, cell) if type(cell) is str else cell for cell in cells]
-            yield row, new_record(zip(names, values, strict=False))
+            yield row, dict(zip(names, cells, strict=False))
 
 
 def csv_grid(lines: Callable[[], Iterable[str]], source: Path | str, chosen: Chosen) -> Grid:
@@ -108,11 +121,7 @@ def _width(cells: Sequence[Any]) -> int:
 
 
 def _is_total(cell: Any) -> bool:
-    return isinstance(cell, str) and len(cell) < 16 and plain_name(cell) in _TOTALS
-
-
-def _is_name(cell: Any) -> bool:
-    return isinstance(cell, str) and len(cell) < 16 and cell[-1:].isalpha() and bool(fields_named([cell], {}))
+    return isinstance(cell, str) and cell[:1] in "TtGgSs" and plain_name(cell[:20]) in _TOTALS
 
 
 def _names(header: Sequence[Any], chosen: Chosen) -> list[str]:
@@ -136,7 +145,7 @@ def _merit(head: list[str], delimiter: str, chosen: Chosen) -> tuple[int, int]:
     rows = [(0, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))) for line in head]
     if (position := find_header(rows, chosen)) is None:  # the commonest delimiter, to list the columns
         return 0, sum(len(cells) for _, cells in rows[:3])
-    return header_score(rows[position][1], chosen), _width(rows[position][1])
+    return 1 + header_score(rows[position][1], chosen), _width(rows[position][1])
 
 
 def _is_quoted(lines: Callable[[], Iterable[str]], source: Path | str) -> bool:

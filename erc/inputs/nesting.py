@@ -10,14 +10,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from erc.inputs.cells import SPLIT_NAMES, is_blank, is_part, listed
-from erc.inputs.columns import Chosen, Columns, fields_named, match_columns, no_content, plain_name
+from erc.inputs.columns import (
+    TURN_LISTS,
+    Chosen,
+    Columns,
+    fields_named,
+    match_columns,
+    no_content,
+    plain_name,
+)
 from erc.inputs.notes import Notes
 from erc.model.errors_erc import ErcError, located
 
 Records = Iterable[tuple[int, Any]]  # Each with its line or row in the file.
 
-_TURN_LISTS = ("turns", "messages", "utterances", "conversations", "conversation", "dialogue", "dialog")
-_TURN_LISTS += ("segments", "chatmessages", "transcript", "comments")
+_CONTAINERS = frozenset((list, dict))
 _PRINTED_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,'"\[\]]+""")
 
 
@@ -72,6 +79,8 @@ def document_records(document: Any, source: Path | str, chosen: Chosen, notes: N
         return [{"dialogue_id": key, "turns": turns} for key, turns in lists.items()]
     elif objects and len(objects) == len(document) and all(_turn_list(one, chosen) for one in objects):
         return [{"dialogue_id": key} | dialogue for key, dialogue in document.items()]
+    elif len(objects) == len(document) > 0 and all(map(str.isdecimal, map(str, document))):  # pandas' "index"
+        return objects
     elif len(usable := [items for items in lists.values() if _holds_turns(items, chosen)]) == 1:
         notes.count("Lists that hold no turns, skipped", number=len(lists) - 1)
         return usable[0]
@@ -82,6 +91,9 @@ def document_records(document: Any, source: Path | str, chosen: Chosen, notes: N
 def flatten(records: Records, source: Path | str, chosen: Chosen) -> Iterator[Flat]:
     nests = 0
     for row, record in records:
+        if type(record) is dict and _CONTAINERS.isdisjoint(map(type, record.values())):  # the usual row
+            yield Flat(row, record)
+            continue
         split = {}
         if isinstance(record, Split):
             split, record = {"split": record.name}, record.record
@@ -111,11 +123,16 @@ def inherited_columns(around: dict[str, Any], chosen: Chosen) -> Columns:
     return own | {field: columns[field] for field in shared if field in columns}
 
 
-def with_printed_lists(record: dict[str, Any], chosen: Chosen) -> dict[str, Any]:
-    """A row of delimited text that holds a dialogue, with the lists that Python, NumPy or JSON printed."""
-    if not any(_is_printed_list(record[key], "'\"{") for key in _holders(tuple(record), _frozen(chosen))):
-        return record
-    return {name: _printed_list(cell) if _is_printed_list(cell) else cell for name, cell in record.items()}
+def with_printed_lists(records: Records, chosen: Chosen) -> Records:
+    """Rows of delimited text. One that holds a dialogue gets the lists that Python, NumPy or JSON printed."""
+    holders = None
+    for row, record in records:
+        holders = _holders(tuple(record), _frozen(chosen)) if holders is None else holders
+        for key in holders:
+            if _is_printed_list(record[key], "'\"{"):
+                record = {name: _printed_list(v) if _is_printed_list(v) else v for name, v in record.items()}
+                break
+        yield row, record
 
 
 def _unknown(document: dict[Any, Any], lists: dict[Any, Any], chosen: Chosen) -> ErcError:
@@ -151,7 +168,7 @@ def _frozen(chosen: Chosen) -> tuple[str, ...] | None:
 @lru_cache(maxsize=256)
 def _holders(names: tuple[Any, ...], text: tuple[str, ...] | None) -> list[Any]:
     """The keys that might hold a dialogue's turns, the likeliest first."""
-    lists = [name for alias in _TURN_LISTS for name in names if plain_name(name) == alias]
+    lists = [name for alias in TURN_LISTS for name in names if plain_name(name) == alias]
     if text is not None:
         return [name for name in names if plain_name(name) in map(plain_name, text)] + lists
     return lists + [name for name in names if fields_named([name], {}) == {"text"}]
@@ -161,9 +178,9 @@ def _turn_list(record: Any, chosen: Chosen) -> Any:
     """The key under which `record` holds all the turns of a dialogue, or None if it is one turn."""
     for key in _holders(tuple(record), _frozen(chosen)) if isinstance(record, dict) else ():
         value = record[key]
-        if isinstance(value, str) and fields_named([key], chosen) == {"text"} and "text" in chosen:
+        if "text" in chosen and isinstance(value, str) and fields_named([key], chosen) == {"text"}:
             return None
-        is_list_name = plain_name(key) in _TURN_LISTS
+        is_list_name = plain_name(key) in TURN_LISTS
         if (
             isinstance(value, dict)
             and is_list_name
@@ -226,7 +243,7 @@ def _as_turn(record: Any) -> dict[str, Any]:
 
 
 def _is_printed_list(cell: Any, openings: str = "") -> bool:
-    if not (isinstance(cell, str) and cell[:1] == "[" and cell[-1:] == "]"):
+    if not (type(cell) is str and cell[:1] == "[" and cell[-1:] == "]"):
         return False
     return not openings or (cell[1] in openings and cell[-2] in "'\"}")
 

@@ -16,6 +16,7 @@ from erc.model.limits_erc import MAX_FILE_ROWS, MAX_TURN_SECONDS
 from erc.model.turns_erc import Dialogue
 
 _URL = re.compile(r"\s*[a-z][a-z\d+.-]+://", re.IGNORECASE)
+_SHAPES, _SHARED_VALUES = 100, 20_000
 _MARKED = frozenset(Marks._fields)
 
 
@@ -28,16 +29,31 @@ class Entry(NamedTuple):
     nest: int = 0  # the number of its dialogue, in a file that nests the turns in dialogues
 
 
-def compact_dicts() -> Callable[[Iterable[tuple[str, Any]]], Any]:
-    """A maker of dicts with the same keys. As objects' attributes, they store those once (PEP 412)."""
-    shape = type("Shape", (), {})
+class _Compactor:
+    """Copies dicts in about half the memory, which a million rows need."""
 
-    def make(items: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-        made = vars(shape())
-        made.update(items)
-        return made
+    def __init__(self) -> None:
+        self.shapes: dict[tuple[Any, ...], type] = {}
+        self.values: dict[str, str] = {}
 
-    return make
+    def keys(self, original: dict[Any, Any]) -> Any:
+        """The attributes of a class's objects are dicts that store their keys only once (PEP 412)."""
+        if (shape := self.shapes.get(names := tuple(original))) is None:
+            if len(self.shapes) >= _SHAPES:
+                return original
+            shape = self.shapes[names] = type("Shape", (), {})
+        copy = vars(shape())
+        copy.update(original.items())
+        return copy
+
+    def keys_and_values(self, original: dict[Any, Any]) -> Any:
+        """Names, ids and labels recur, and are stored once too."""
+        if len(self.values) > _SHARED_VALUES:
+            self.values.clear()
+        shared = self.values.setdefault
+        return self.keys(
+            {name: shared(v, v) if type(v) is str and len(v) < 40 else v for name, v in original.items()}
+        )
 
 
 def group_entries(
@@ -56,13 +72,13 @@ def group_entries(
     dialogues: dict[tuple[Any, ...], Dialogue] = {}
     marks: dict[int, list[Marks]] = defaultdict(list)  # by the id of the dialogue
     last_split: dict[tuple[Any, ...], str] = {}
-    makers = {True: compact_dicts(), False: compact_dicts()}
+    compact = _Compactor()
     for count, (row, fields, columns, nest) in enumerate(entries):
         where = fields.get("source", source)
         if count >= MAX_FILE_ROWS:
             raise ErcError(f"{source}: is over the limit of {MAX_FILE_ROWS:,} rows; split the file")
         try:
-            items = _turn(row, fields, folder, notes)
+            turn = _turn(row, fields, folder, notes)
             name = _parsed(fields, "dialogue_id", cells.parse_string)
             if split := _parsed(fields, "split", _parse_split):
                 last_split[name, nest] = split
@@ -71,9 +87,9 @@ def group_entries(
         key = split or last_split.get((name, nest)), name, nest, where
         if (dialogue := dialogues.get(key)) is None:
             dialogue = dialogues[key] = {"dialogue_id": name, "source": where, "split": key[0], "turns": []}
-        if kept := keep_columns and columns is not None:
-            items.append(("columns", columns))
-        dialogue["turns"].append(makers[kept](items))
+        if keep_columns and columns is not None:
+            turn["columns"] = compact.keys_and_values(columns)
+        dialogue["turns"].append(compact.keys(turn))
         if not _MARKED.isdisjoint(fields):
             marks[id(dialogue)].append(Marks._make(map(fields.get, Marks._fields)))
     if not dialogues:
@@ -110,8 +126,7 @@ def _check_ids(dialogues: Iterable[Dialogue]) -> None:
 
 
 def _parsed(fields: dict[str, Any], field: str, parse: Callable[[Any], Any]) -> Any:
-    value = fields.get(field)
-    if value is None or is_blank(value):
+    if (value := fields.get(field)) is None or (not value.strip() if type(value) is str else is_blank(value)):
         return None
     try:
         return parse(value)
@@ -142,7 +157,7 @@ def _audio(row: int, fields: dict[str, Any], folder: Path | None, notes: Notes) 
     return None
 
 
-def _turn(row: int, fields: dict[str, Any], folder: Path | None, notes: Notes) -> list[tuple[str, Any]]:
+def _turn(row: int, fields: dict[str, Any], folder: Path | None, notes: Notes) -> dict[str, Any]:
     audio = _audio(row, fields, folder, notes) if "audio" in fields else None
     if audio is None and "text" not in fields:
         raise ErcError("a turn needs `text` or `audio`, and this one has neither")
@@ -161,14 +176,18 @@ def _turn(row: int, fields: dict[str, Any], folder: Path | None, notes: Notes) -
         if audio:
             raise
         channel = None
-    votes = [vote for value in fields.get("votes", ()) for vote in cells.parse_labels(value)]
-    return [
-        ("speaker", _parsed(fields, "speaker", cells.parse_speaker)),
-        ("text", (_parsed(fields, "text", cells.parse_text) or "") if "text" in fields else None),
-        ("audio", audio),
-        ("channel", channel),
-        ("start", start),
-        ("end", end),
-        ("labels", votes or _parsed(fields, "labels", cells.parse_labels) or None),
-        ("row", row),
-    ]
+    votes = "votes" in fields and _parsed(fields, "votes", _parse_votes)
+    return {
+        "speaker": _parsed(fields, "speaker", cells.parse_speaker),
+        "text": (_parsed(fields, "text", cells.parse_text) or "") if "text" in fields else None,
+        "audio": audio,
+        "channel": channel,
+        "start": start,
+        "end": end,
+        "labels": votes or _parsed(fields, "labels", cells.parse_labels) or None,
+        "row": row,
+    }
+
+
+def _parse_votes(values: list[Any]) -> list[str]:
+    return [vote for value in values for vote in cells.parse_labels(value)]

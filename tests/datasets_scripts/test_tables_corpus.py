@@ -1,5 +1,7 @@
 """Labelled tables as a corpus: classes, panel and splits."""
 
+import json
+
 import pytest
 from corpus_fixtures import turns_in
 
@@ -106,3 +108,69 @@ def test_without_ids_a_conversation_is_cut_and_a_list_is_taken_apart(tmp_path, r
 def test_errors(tmp_path, rows, message):
     with pytest.raises(ErcError, match=message):
         read_corpus("table", write(tmp_path / "t.csv", rows, "dialogue_id,text,labels,split"))
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (["1", "2.5", "4"], "ratings are not classes"),
+        (["-2", "-1", "0", "1", "2"], "ratings are not classes"),
+        (['"3,5"', '"4,0"'] * 5, "ratings are not classes"),
+        (["-1", "0", "1"], "--labels -1 0 1 or --labels 0 1"),
+    ],
+)
+def test_numbers_that_may_not_be_classes_are_refused(tmp_path, labels, message):
+    with pytest.raises(ErcError, match=message):
+        read_corpus("table", write(tmp_path / "t.csv", [f"1,a,{label}" for label in labels]))
+
+
+def test_labels_settles_what_minus_one_means(tmp_path):
+    path = write(tmp_path / "t.csv", ["1,a,-1", "1,b,0", "1,c,1.0"])
+    for classes, first in ((["-1", "0", "1"], "-1"), (["0", "1"], None)):
+        turns = turns_in(read_corpus("table", path, classes=classes).split("all"))
+        assert [turn["majority"] for turn in turns] == [first, "0", "1"]
+
+
+def test_splits_that_json_names_are_kept(tmp_path):
+    splits = {
+        name: [[{"text": name, "label": "sad"}]] * size
+        for name, size in {"test": 3, "dev": 2, "train": 1}.items()
+    }
+    (tmp_path / "t.json").write_text(json.dumps(splits))
+    assert sizes(tmp_path / "t.json") == {"train": 1, "validation": 2, "test": 3}
+
+
+@pytest.mark.parametrize("layout", ["a table a split", "one table", "no table"])
+def test_hugging_face_audio_folders(tmp_path, layout):
+    names = [
+        f"{split}/{label}/0.wav" for split in ("train", "validation", "test") for label in ("sad", "glad")
+    ]
+    for name in names:
+        (tmp_path / "data" / name).parent.mkdir(parents=True)
+        (tmp_path / "data" / name).touch()
+    if layout == "one table":
+        write(
+            tmp_path / "metadata.csv",
+            [f"data/{name},{name.split('/')[1]}" for name in names],
+            "file_name,label",
+        )
+    for folder in (tmp_path / "data").iterdir() if layout == "a table a split" else ():
+        write(folder / "metadata.csv", ["sad/0.wav,sad", "glad/0.wav,glad"], "file_name,label")
+    corpus = read_corpus("table", tmp_path)
+    found = {
+        (split, turn["majority"], turn["audio"])
+        for split, rows in corpus.dialogues.items()
+        for turn in turns_in(rows)
+    }
+    assert found == {(*name.split("/")[:2], str(tmp_path / "data" / name)) for name in names}
+    assert len(corpus.split("all")) == 6
+
+
+def test_columns_reach_the_corpus(tmp_path):
+    path = write(tmp_path / "t.csv", ["1,a,sad,mad"], "order,review,first,second")
+    corpus = read_corpus(
+        "table", path, columns={"dialogue_id": "order", "text": "review", "labels": ["first", "second"]}
+    )
+    assert turns_in(corpus.split("all"))[0]["labels"] == ["sad", "mad"]
+    with pytest.raises(ErcError, match="--column is for --corpus table"):
+        read_corpus("meld", path, columns={"text": "review"})

@@ -102,8 +102,8 @@ def _cues(lines: list[str], document: Document, webvtt: bool) -> list[_Cue]:
             document.notes.count("Lines before the first turn, skipped", row)
         elif not cues or (starts_block and not awaits_text and (line.isdigit() or _is_broken_timing(line))):
             raise ErcError(
-                f"{document.source}, row {row}: expected a cue's times, such as 00:01:23,500 --> 00:01:25,000, "
-                f"at or after {reprlib.repr(line)}"
+                f"{document.source}, row {row}: expected a cue's times, such as "
+                f"00:01:23,500 --> 00:01:25,000, at or after {reprlib.repr(line)}"
             )
         else:
             cues[-1].lines.append(line)

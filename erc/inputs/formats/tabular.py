@@ -49,7 +49,7 @@ def _is_delimited(document: Document) -> bool:
 
 def _delimited(document: Document) -> Iterator[Entry]:
     records = delimited_records(document, document.notes)
-    return _entries(document, ((row, with_printed_lists(record, document.chosen)) for row, record in records))
+    return _entries(document, with_printed_lists(records, document.chosen))
 
 
 def _json(document: Document) -> Iterator[Entry]:
@@ -107,7 +107,9 @@ def _workbook(document: Document) -> Iterator[Entry]:
         source = f"{document.source}, sheet {name!r}" if len(tables) > 1 else document.source
         records = grid_records(rows, source, document.chosen, document.notes)
         own = {"split": name} if name.lower() in SPLIT_NAMES else {"dialogue_id": name}
-        for entry in table_entries(records, source, document.chosen, document.notes):
+        for entry in table_entries(
+            with_printed_lists(records, document.chosen), source, document.chosen, document.notes
+        ):
             yield entry._replace(fields=own | entry.fields | {"source": source}) if len(tables) > 1 else entry
 
 
