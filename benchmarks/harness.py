@@ -166,11 +166,11 @@ def meld_dialogues(data: Path) -> list[dict[str, Any]]:
 
 def conversation(data: Path, turns: int, audio: bool = True) -> dict[str, Any]:
     """MELD's lines, each with a RAVDESS clip: no public corpus here has both."""
-    from erc.inputs.tables import read_table
+    from erc.inputs import read_conversations
 
     every = [turn for dialogue in meld_dialogues(data) for turn in dialogue["turns"]]
     lines = (every[number * 61 % len(every)] for number in range(turns))  # a few are as long as all
-    table = read_table(data.resolve() / "ravdess/turns.csv")
+    table = read_conversations(data.resolve() / "ravdess/turns.csv")
     clips = itertools.cycle(dialogue["turns"][0]["audio"] for dialogue in table[::7])
     return {
         "turns": [

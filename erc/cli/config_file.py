@@ -45,6 +45,9 @@ def _words(name: str, value: Any) -> list[str]:
         return [f"--no-{name}"]
     if value is False:  # YAML reads the `no` of `eval_strategy: no` as false
         return [f"--{name}=no"]
+    if name == "column" and isinstance(value, list | dict):  # the flag takes one value, and is repeated
+        pairs = [f"{field}={column}" for field, column in value.items()] if isinstance(value, dict) else value
+        return [f"--column={pair}" for pair in pairs]
     if isinstance(value, list):
         return [f"--{name}", *map(str, value)]
     return [f"--{name}={json.dumps(value) if isinstance(value, dict) else value}"]

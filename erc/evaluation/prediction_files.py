@@ -54,17 +54,14 @@ def read_predictions(path: Path, encoding: str) -> PredictionFile:
         with located(f"{path}, row {row}"):
             if not isinstance(record, dict):
                 raise ErcError(_EXPECTED)
-            record = {
-                str(name).strip().lower(): value for name, value in record.items() if not is_blank(value)
-            }
-            scores = record.get("scores") or {k[2:]: v for k, v in record.items() if k.startswith("p_")}
-            if not isinstance(scores, dict) or not (scores or "label" in record):
-                raise ErcError(f"{_EXPECTED}, and found {', '.join(record) or 'nothing'}")
-            are_labels |= not scores
-            scores = scores or {parse_string(record["label"]): 1}
-            distributions.append({name.strip().lower(): _number(name, p, 1) for name, p in scores.items()})
-            if abs((total := sum(distributions[-1].values())) - 1) > 0.02:
-                raise ErcError(f"the probabilities add up to {total:g}, not to 1")
+            record = {str(name).strip().lower(): value for name, value in record.items()}
+            record |= {name[4:]: value for name, value in record.items() if name.startswith("erc_")}
+            is_declined = (
+                "modalities" in record and not record["modalities"] and is_blank(record.get("label"))
+            )
+            record = {name: value for name, value in record.items() if not is_blank(value)}
+            distributions.append({} if is_declined else _distribution(record))
+            are_labels |= not (is_declined or _scores(record))
             if "agreement" in record:
                 agreements.append(_number("agreement", record["agreement"], 1))
             if "dialogue_id" in record:
@@ -73,12 +70,28 @@ def read_predictions(path: Path, encoding: str) -> PredictionFile:
                 place = name, int(_number("turn", record.get("turn", turns_so_far[name]), 1e9))
                 if places.setdefault(place, len(distributions) - 1) != len(distributions) - 1:
                     raise ErcError(f"turn {place[1]} of dialogue {name!r} occurs twice")
-    if not distributions:
+    if not any(distributions):
         raise ErcError(f"{path}: holds no predictions")
     labels = list(dict.fromkeys(name for scores in distributions for name in scores))
-    probabilities = np.array([[scores.get(name, 0.0) for name in labels] for scores in distributions])
+    rows = [scores or dict.fromkeys(labels, 1 / len(labels)) for scores in distributions]
+    probabilities = np.array([[scores.get(name, 0.0) for name in labels] for scores in rows])
     agreement = np.array(agreements) if len(agreements) == len(distributions) else None
     return PredictionFile(path, labels, probabilities, agreement, places or None, are_labels)
+
+
+def _scores(record: dict[str, Any]) -> Any:
+    return record.get("scores") or {name[2:]: p for name, p in record.items() if name.startswith("p_")}
+
+
+def _distribution(record: dict[str, Any]) -> dict[str, float]:
+    scores = _scores(record)
+    if not isinstance(scores, dict) or not (scores or "label" in record):
+        raise ErcError(f"{_EXPECTED}, and found {', '.join(record) or 'nothing'}")
+    scores = scores or {parse_string(record["label"]): 1}
+    distribution = {name.strip().lower(): _number(name, p, 1) for name, p in scores.items()}
+    if abs((total := sum(distribution.values())) - 1) > 0.02:
+        raise ErcError(f"the probabilities add up to {total:g}, not to 1")
+    return distribution
 
 
 def _records(path: Path, text: str) -> Iterator[tuple[int, Any]]:

@@ -1,6 +1,6 @@
 """Several checkpoints as one model, whose probabilities are the mean of theirs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import partial
 from itertools import tee
@@ -31,9 +31,9 @@ class Ensemble:
                 )
         self.reads = {name for member in members for name in member.model.config.modalities}
 
-    def __call__(self, inputs: Any, **options: Any) -> Any:
+    def __call__(self, inputs: Any, columns: Mapping[str, Any] | None = None, **options: Any) -> Any:
         """Predict one conversation or a batch, with the inputs, options and results of `ErcPipeline`."""
-        return predict_any(inputs, partial(self.predict_dialogues, **options), "text" in self.reads)
+        return predict_any(inputs, partial(self.predict_dialogues, **options), "text" in self.reads, columns)
 
     def predict_dialogues(
         self, dialogues: Iterable[Dialogue], batch_size: int | None = None, **options: Any

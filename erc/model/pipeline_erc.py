@@ -1,6 +1,6 @@
 """The `emotion-in-conversation` pipeline: whole dialogues, live turns and generated responses."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -44,13 +44,14 @@ class ErcPipeline(Pipeline):
     def labels(self) -> list[str]:
         return self.model.config.labels
 
-    def __call__(self, inputs: Any, **options: Any) -> Any:
+    def __call__(self, inputs: Any, columns: Mapping[str, Any] | None = None, **options: Any) -> Any:
         """Predict one conversation, or a batch of them.
 
         Args:
             inputs: One conversation is a string, a clip, a turn, a list of these or of chat messages, or a
                 dict with `turns` or `messages`. A list of conversations is a batch, and so is any other
                 iterable. A DataFrame or a file's path may hold several conversations.
+            columns: Which column of a file or a DataFrame holds which field, such as `{"text": "body"}`.
             batch_size: The most turns in one pass of the model. By default their length decides.
             top_k: Keep only this many classes in `scores`, the most probable first.
             output_hidden_states: Give each turn an `embedding`, the dialogue model's state.
@@ -62,7 +63,7 @@ class ErcPipeline(Pipeline):
             iterator over them if the batch was not a list.
         """
         predict = partial(self.predict_dialogues, **self.defaults | options)
-        return predict_any(inputs, predict, "text" in self.model.config.modalities)
+        return predict_any(inputs, predict, "text" in self.model.config.modalities, columns)
 
     def predict_dialogues(
         self, dialogues: Iterable[Dialogue], batch_size: int | None = None, **options: Any

@@ -1,5 +1,6 @@
 """Builds the model that a recipe describes, from pretrained encoders or from a checkpoint."""
 
+from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -22,18 +23,21 @@ from erc.training.recipes import Settings
 from erc.training.resolution import longest_dialogue, resolved_settings
 
 
-def new_model(data: Any, recipe: str = "default", **changes: Any) -> tuple[ErcModel, ErcProcessor]:
+def new_model(
+    data: Any, recipe: str = "default", *, columns: Mapping[str, Any] | None = None, **changes: Any
+) -> tuple[ErcModel, ErcProcessor]:
     """An untrained model for some data, over pretrained encoders, to give to `ErcTrainer`.
 
     Args:
         data: The splits of `erc.load_corpus`, a `Corpus`, or a table's path. They decide the labels.
         recipe: One of the recipes of `erc train`.
+        columns: Which column of a table's path holds which field, as for `erc.read_corpus`.
         changes: Settings to change, named as the flags of `erc train` are, such as `text_encoder`.
 
     Returns:
         The model and its processor.
     """
-    corpus = as_corpus(data)
+    corpus = as_corpus(data, columns=columns)
     settings = resolved_settings(corpus, recipe, changes)
     return assembled(
         settings, training_task(corpus, settings.classes, settings.raw_votes), longest_dialogue(corpus)

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from itertools import product
@@ -40,6 +40,7 @@ def train(
     recipe: str = "default",
     *,
     model: str | Path | None = None,
+    columns: Mapping[str, Any] | None = None,
     also: Sequence[Any] = (),
     folds: Sequence[int] | None = None,
     kfold: int | None = None,
@@ -54,6 +55,7 @@ def train(
         output_dir: Gets a checkpoint folder for each fold and seed, and `results.json`.
         recipe: One of the recipes of `erc train`.
         model: A checkpoint to start from, or "starter".
+        columns: Which column of a table's path holds which field, as for `erc.read_corpus`.
         also: Further corpora to train on, each in any form that `corpus` takes and with its own label set.
             The model reports the labels of `corpus`, and is validated and tested on that alone.
         folds: The folds to train (default: all).
@@ -67,7 +69,7 @@ def train(
     """
     if isinstance(corpus, str | Path):
         check_not_an_input([Path(output_dir, "results.json")], [corpus])
-    corpus = as_corpus(corpus, group_by=None if kfold else group_by)
+    corpus = as_corpus(corpus, columns=columns, group_by=None if kfold else group_by)
     if group_by not in (None, corpus.group_by) and not kfold:
         raise ErcError("these splits are already drawn: pass group_by to erc.load_corpus, or add kfold")
     arguments = {name: value for name, value in options.items() if name not in SETTING_NAMES}

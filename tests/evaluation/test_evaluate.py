@@ -13,6 +13,7 @@ from tiny import LABELS, WORDS, saved_predictions, scores, train, write_rows
 from erc.cli import main
 from erc.evaluate_metrics.scores import score
 from erc.evaluation import intervals
+from erc.evaluation.prediction_files import read_predictions
 
 
 def invented(path, dialogues, seed, labels=LABELS):
@@ -204,3 +205,10 @@ def test_a_table_that_lost_its_split_column_is_not_scored_on_training_data(
     results = train(encoders, write_rows(tmp_path / "named.csv", rows), tmp_path / "run", audio=None)
     (found,) = evaluate("--model", tmp_path / "run/fold-1", "--data_dir", data)
     assert found["turns"] == 18 and found["kl"] == pytest.approx(results["mean"]["kl"], abs=1e-5)
+
+
+def test_predictions_that_erc_wrote_beside_a_users_own_label_and_for_a_turn_it_declined(tmp_path):
+    path = tmp_path / "predictions.csv"
+    path.write_text("label,erc_label,modalities,p_a,p_b\nb,a,text,0.9,0.1\nb,,,,\n")
+    found = read_predictions(path, "utf-8")
+    assert found.probabilities.tolist() == [[0.9, 0.1], [0.5, 0.5]] and not found.are_labels

@@ -52,8 +52,10 @@ def test_tables_and_files_are_grouped_by_dialogue(pipe, tmp_path):
         same(pipe(table), [first, first, second, second])
     path = write_rows(tmp_path / "my turns.csv", rows)
     for name in (path, str(path)):
-        same(found := pipe(name), [first, second] * 2)
-        assert [turn["dialogue_id"] for turn in found] == list("aabb")
+        same(found := pipe(name), [first, first, second, second])
+        assert [turn["dialogue_id"] for turn in found] == list("abab")
+    renamed = pandas.DataFrame(rows).rename(columns={"text": "body"})
+    same(pipe(renamed, columns={"text": "body"}), [first, first, second, second])
     assert pipe([str(path)])[0]["text"] == str(path)  # inside a list, a string is always text
     with pytest.raises(erc.ErcError, match=r"absent\.csv"):
         pipe("absent.csv")
