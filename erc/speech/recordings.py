@@ -5,15 +5,15 @@ from pathlib import Path
 from erc.model.audio_decoding_erc import open_audio
 from erc.model.errors_erc import ErcError
 from erc.model.turns_erc import Dialogue, Turn, new_turn
+from erc.speech.options import RecordingOptions
 from erc.speech.voice_activity import Segment, distinct_channels, find_speech
 
 _LISTED_TIMES = 10
 
 
-def read_recording(
-    path: Path, asr_model: str, language: str | None, device: str | None, dtype: str
-) -> Dialogue:
-    turns, notes = _turns(path, asr_model, language, device, dtype)
+def read_recording(path: Path, *given, **recording) -> Dialogue:
+    o = RecordingOptions(**dict(zip(("asr_model", "language", "device", "dtype"), given)), **recording)
+    turns, notes = _turns(path, o.asr_model, o.language, o.device, o.dtype)
     return {"dialogue_id": path.stem, "source": str(path), "notes": notes, "turns": turns}
 
 
