@@ -174,6 +174,8 @@ def _dialogues(predictions: Any) -> list[Dialogue]:
         elif isinstance(item.get("turns"), list | tuple):
             dialogues.append({"dialogue_id": number, **item})
         else:
+            # Beside a table's own column of the same name, a result's field is called erc_NAME.
+            item = {**item, **{key[4:]: value for key, value in item.items() if str(key).startswith("erc_")}}
             source, name = key = item.get("source"), item.get("dialogue_id")
             if key not in grouped:
                 dialogues.append(

@@ -19,7 +19,7 @@ from erc.reports.titles import headings, without_folders
 
 View = dict[str, Any]
 
-EAGER_TURNS = 1_500  # Later dialogues are parsed only when they are opened, so that a large page loads fast.
+EAGER_TURNS = 500  # Later dialogues are parsed only when they are opened, so that a large page loads fast.
 _OPEN_LANES = 8
 
 
@@ -57,7 +57,9 @@ def details(views: Sequence[View], classes: Sequence[str], watch: Watch) -> Iter
         view = view | {"turns": turns, "clips": clips, "notes": notes + audio_notes}
         if turns:
             # A speaker's lane has the same place in every dialogue, and a regular's stays even when silent.
-            speakers = {name: [] for name in regulars if len(views) > 1} | highlights.turns_by_speaker(turns)
+            speakers = highlights.turns_by_speaker(turns)
+            if len(views) > 1 and not speakers.keys().isdisjoint(regulars):
+                speakers = {name: [] for name in regulars} | speakers
             names = list(speakers)
             names[:_OPEN_LANES] = sorted(names[:_OPEN_LANES], key=lambda name: (-appearances[name], name))
             view |= _timeline(turns, {name: speakers[name] for name in names}, classes, watch)

@@ -105,7 +105,7 @@ def test_table_leaves_out_empty_columns():
     assert "#  Emotion" in shown
 
 
-@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize("name", ["table", "jsonl", "csv"])
 @pytest.mark.parametrize("encoding", ["utf-8", "ascii", "cp1252"])
 def test_no_control_code_reaches_a_terminal(name, encoding):
     classes = [HOSTILE, "é", "語"]

@@ -86,6 +86,7 @@ def test_every_shape_that_a_pipeline_returns():
     assert [(row["dialogue_id"], row["turns"]) for row in summarize(flat)] == [("b", 2), ("a", 2)]
     assert summarize(pd.DataFrame(flat)) == summarize(flat)
     assert [row["dialogue_id"] for row in summarize(iter([flat[:2], flat[2:], []]))] == [2, 1, 3]
+    assert summarize([turn | {"label": None, "erc_label": turn["label"]} for turn in flat]) == summarize(flat)
     assert summarize([]) == []
 
 
