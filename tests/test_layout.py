@@ -6,7 +6,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).parent.parent / "erc"
 ORDER = [
     *("model", "files", "evaluate_metrics", "reports", "processes", "hub", "speech", "inputs"),
-    *("datasets_scripts", "evaluation", "training", "cli"),
+    *("datasets_scripts", "evaluation", "training", "server", "cli"),
 ]
 
 
