@@ -1,6 +1,6 @@
 """Loads `erc serve` from a second process on loopback.
 
-clients   turns a second from 1 and from 32 clients, each pushing MELD's lines and awaiting every answer
+clients   turns a second when 1 and when 32 clients push the same lines of MELD, awaiting every answer
 upload    a live turn's delay alone, beside a long transcript's upload, and beside a recording's
 memory    the server's memory over 10,000 conversations, of which half are ended and half expire
 """
@@ -55,41 +55,50 @@ async def talk(session: aiohttp.ClientSession, dialogues: Iterator[list[Any]], d
         await session.delete(f"/v1/conversations/{name}")
 
 
-async def during(
-    session: aiohttp.ClientSession, clients: int, dialogues: list[Any], other: Any
-) -> tuple[float, str]:
-    """The turns a second that `clients` get while `other` is awaited, and their delays."""
-    delays: list[float] = []
-    source, began = itertools.cycle(dialogues), time.perf_counter()
-    talking = [asyncio.create_task(talk(session, source, delays)) for _ in range(clients)]
-    await other
-    rate = len(delays) / (time.perf_counter() - began)
-    for task in talking:
-        if not task.cancel():
-            task.result()
+def described(delays: list[float], seconds: float) -> str:
     median, high, worst = 1000 * np.percentile(delays, [50, 95, 100])
-    return rate, f"{rate:6.1f} turns/s, delay: median {median:.0f} ms, p95 {high:.0f} ms, most {worst:.0f} ms"
+    delay = f"median {median:.0f} ms, p95 {high:.0f} ms, most {worst:.0f} ms"
+    return f"{len(delays) / seconds:6.1f} turns/s, delay: {delay}"
+
+
+async def during(session: aiohttp.ClientSession, dialogues: list[Any], other: Any) -> str:
+    """How one client fares while `other` is awaited."""
+    delays: list[float] = []
+    began, talking = (
+        time.perf_counter(),
+        asyncio.create_task(talk(session, itertools.cycle(dialogues), delays)),
+    )
+    await other
+    if not talking.cancel():
+        talking.result()
+    return described(delays, time.perf_counter() - began)
 
 
 async def clients(session: aiohttp.ClientSession, dialogues: list[Any], args: Any, _: Any) -> None:
-    await during(session, CLIENTS, dialogues[::-1], asyncio.sleep(args.seconds / 3))  # to warm up
-    one, line = await during(session, 1, dialogues, asyncio.sleep(args.seconds))
-    print(f" 1 client   {line}")
-    many, line = await during(session, CLIENTS, dialogues, asyncio.sleep(args.seconds))
-    print(f"{CLIENTS} clients  {line}\n{many / one:.2f} times as many turns a second")
+    async def timed(count: int, conversations: list[Any]) -> tuple[list[float], float]:
+        delays: list[float] = []
+        source, began = iter(conversations), time.perf_counter()
+        await asyncio.gather(*(talk(session, source, delays) for _ in range(count)))
+        return delays, time.perf_counter() - began
+
+    long = [turns[: args.turns] for turns in dialogues if len(turns) >= args.turns]
+    await timed(CLIENTS, [turns[:2] for turns in dialogues[-CLIENTS:]])  # to warm up
+    one, many = await timed(1, long[:CLIENTS]), await timed(CLIENTS, long[:CLIENTS])
+    print(f" 1 client   {described(*one)}\n{CLIENTS} clients  {described(*many)}")
+    print(f"{one[1] / many[1]:.2f} times as many turns a second")
 
 
 async def upload(session: aiohttp.ClientSession, dialogues: list[Any], args: Any, _: Any) -> None:
-    lines = [f"{turn['speaker']}: {turn['text']}" for turns in dialogues for turn in turns][:1000]
-    calls = sorted((args.data_dir / "calls").glob("*.wav"))[:3]
+    lines = [f"{turn['speaker']}: {turn['text']}" for turns in dialogues for turn in turns][:300]
+    calls = sorted((args.data_dir / "calls").glob("*.wav"))[:2]
     soundfile.write(
         sound := io.BytesIO(), np.concatenate([soundfile.read(path)[0] for path in calls]), 8000, format="WAV"
     )
-    print(f"{'Alone':<22}{(await during(session, 1, dialogues, asyncio.sleep(args.seconds / 3)))[1]}")
+    print(f"{'Alone':<22}{await during(session, dialogues, asyncio.sleep(4))}")
     for name, content in {"turns.txt": "\n".join(lines).encode(), "calls.wav": sound.getvalue()}.items():
         (form := aiohttp.FormData()).add_field("file", content, filename=name)
         began = time.perf_counter()
-        _, line = await during(session, 1, dialogues, post(session, "files?format=html", data=form))
+        line = await during(session, dialogues, post(session, "files?format=html", data=form))
         print(f"{f'Beside {name}':<22}{line}; the report took {time.perf_counter() - began:.0f} s")
 
 
@@ -116,7 +125,7 @@ async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data_dir", type=Path, required=True, help="holds meld/ and calls/")
     parser.add_argument("--only", nargs="+", choices=benchmarks, default=list(benchmarks))
-    parser.add_argument("--seconds", type=float, default=12, help="for each number of clients")
+    parser.add_argument("--turns", type=int, default=8, help="of each of the 32 conversations")
     args, flags = parser.parse_known_args()  # the other flags are the server's
     dialogues = [
         [{name: turn[name] for name in ("speaker", "text")} for turn in dialogue["turns"]]

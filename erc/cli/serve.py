@@ -26,7 +26,7 @@ def main(argv: list[str]) -> int:
         path for path in (args.ssl_certfile, args.ssl_keyfile) if path and not Path(path).is_file()
     ]:
         raise ErcError(f"{missing[0]}: no such file")
-    for library in ("fastapi", "fastapi_offline", "python_multipart", "uvicorn", "websockets"):
+    for library in ("fastapi", "fastapi_offline", "httptools", "python_multipart", "uvicorn", "websockets"):
         require(library, 'run `pip install ".[server]"` in the erc checkout')
     from erc.server import running
     from erc.server.app import create_app

@@ -11,6 +11,8 @@ MAX_FILE_TURNS = 50_000
 MAX_TEXT_FILE_BYTES = 50_000_000
 MAX_RECORDING_SECONDS = 4 * 3600
 MAX_FRAME_BYTES = 1 << 20
+MAX_HEADER_BYTES = 1 << 20
+SOCKETS_PER_CONNECTION = 3  # Clients keep sockets open between their requests.
 
 
 @dataclass(frozen=True)
@@ -35,5 +37,5 @@ MEANINGS = {
     "max_upload_mb": "the size of an upload",
     "max_json_mb": "the size of any other request",
     "idle_seconds": "how long a conversation lasts without a turn",
-    "stall_seconds": "how long a request's body or a WebSocket may send nothing",
+    "stall_seconds": "how long a request or a WebSocket may send nothing",
 }

@@ -11,6 +11,7 @@ from fastapi import FastAPI
 from erc.model.errors_erc import ErcError
 from erc.server.guard import is_loopback
 from erc.server.limits import MAX_FRAME_BYTES
+from erc.server.sockets import LimitedProtocol
 
 # torch gives up Python's lock at each of a pass's hundreds of operations. While another thread is writing a
 # report, each would wait 5 ms to get it back.
@@ -46,6 +47,7 @@ def make_server(app: FastAPI, **options: Any) -> uvicorn.Server:
     service = app.state.service
     config = uvicorn.Config(
         app,
+        http=LimitedProtocol.within(service.limits),
         log_level="warning",  # Lower levels log addresses, which can hold speakers' names.
         access_log=False,
         server_header=False,

@@ -3,6 +3,7 @@
 import http.client
 import json
 import socket
+from contextlib import suppress
 from urllib.parse import quote
 
 import pytest
@@ -23,6 +24,16 @@ def unfinished(client, path, length):
     kind = "multipart/form-data; boundary=b" if "files" in path else "application/json"
     connection.request("POST", path, headers={"Content-Length": str(length), "Content-Type": kind})
     return connection
+
+
+def raw_socket(client):
+    return socket.create_connection(("127.0.0.1", int(client.url.rpartition(":")[2])), timeout=30)
+
+
+def is_closed(connection):
+    with suppress(ConnectionError):
+        return connection.recv(100) == b""
+    return True
 
 
 def answer(connection):
@@ -95,13 +106,28 @@ def test_too_much_is_refused_before_it_is_sent(pipe):
 
 
 def test_a_client_that_stalls_or_speaks_no_http_costs_nothing(pipe, caplog):
-    with serving(lambda: pipe, stall_seconds=0.1) as client:
-        assert answer(unfinished(client, "/v1/predict", 10)) == (408, "the request's body stopped for 0.1 s")
-        with socket.create_connection(("127.0.0.1", int(client.url.rpartition(":")[2]))) as stranger:
+    with serving(lambda: pipe, stall_seconds=0.3) as client:
+        assert answer(unfinished(client, "/v1/predict", 10)) == (408, "the request's body stopped for 0.3 s")
+        with raw_socket(client) as stranger:
             stranger.sendall(b"my secret\0\r\n\r\n")
             assert b"400" in stranger.recv(100)
+        for start in (b"", b"GET /health HTTP/1.1\r\nHo"):
+            with raw_socket(client) as silent:
+                silent.sendall(start)
+                assert is_closed(silent)
         assert client.post("/v1/conversations").ok
         assert "secret" not in caplog.text
+
+
+def test_sockets_and_headers_are_limited_but_a_refused_upload_still_gets_its_answer(pipe):
+    with serving(lambda: pipe, max_connections=1, max_upload_mb=1) as client:
+        assert refusal(client.upload("a.wav", bytes(8_000_000)))[0] == 413
+        with raw_socket(client) as second, raw_socket(client), raw_socket(client) as fourth:
+            assert is_closed(fourth)
+            with suppress(ConnectionError):
+                second.sendall(b"GET /health HTTP/1.1\r\nHost: " + b"a" * 2_000_000)
+            assert is_closed(second)
+            assert client.post("/v1/conversations").ok
 
 
 @pytest.mark.parametrize(
