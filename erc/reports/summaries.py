@@ -182,6 +182,8 @@ def _dialogues(predictions: Any) -> list[Dialogue]:
                     {"source": source, "dialogue_id": name, "turns": grouped.setdefault(key, [])}
                 )
             grouped[key].append(item)
+    for rows in grouped.values():
+        rows[:] = _as_spoken(rows)
     for dialogue in dialogues:
         if not all(
             isinstance(turn, Mapping) and "label" in turn and "scores" in turn for turn in dialogue["turns"]
@@ -190,6 +192,14 @@ def _dialogues(predictions: Any) -> list[Dialogue]:
                 "the turns have no `label` and `scores`: summarise what the pipeline returns for them"
             )
     return dialogues
+
+
+def _as_spoken(rows: list[Any]) -> list[Any]:
+    """A table's results keep its order, which may not be that of speaking, and its row for each rater."""
+    if not all(isinstance(row.get("turn"), int) for row in rows):
+        return rows
+    distinct = {(row["turn"], field(row, "speaker"), field(row, "text")): row for row in rows}
+    return sorted(distinct.values(), key=lambda row: row["turn"])
 
 
 def _check_predicted(turn: Turn, labels: Sequence[str]) -> None:

@@ -126,7 +126,7 @@ def _summary(row: Mapping[str, Any]) -> Iterator[str]:
         when = captions.place(row["worst_start"], row["worst_turn"])
         yield f"Worst at {when}{who} ({row['worst_label']}){words}"
         yield (
-            f"Began {row['opening_label']} and ended {row['closing_label']}; the watched labels went from "
+            f"Went from {row['opening_label']} to {row['closing_label']}, and the watched labels from "
             f"{row['opening_probability']:.0%} to {row['closing_probability']:.0%}"
         )
     if row["scores"]:

@@ -47,7 +47,7 @@ def test_the_table_of_summaries():
         "Review  Dialogue",
         "  0.90  calls.csv, dialogue d1 (4 turns, 1 not read)",
         '        Worst at 1:05, customer (anger): "Thieves!"',
-        "        Began joy and ended neutral; the watched labels went from 0% to 0%",
+        "        Went from joy to neutral, and the watched labels from 0% to 0%",
         "        Mean: neutral 37%, joy 33%, anger 30%",
         "",
         "     -  calls.csv, dialogue empty (0 turns)",
@@ -88,6 +88,11 @@ def test_every_shape_that_a_pipeline_returns():
     assert [row["dialogue_id"] for row in summarize(iter([flat[:2], flat[2:], []]))] == [2, 1, 3]
     assert summarize([turn | {"label": None, "erc_label": turn["label"]} for turn in flat]) == summarize(flat)
     assert summarize([]) == []
+
+
+def test_a_tables_rows_are_summarised_as_spoken_and_once_however_many_raters_they_have():
+    spoken = [turn | {"turn": number} for number, turn in enumerate(CALL["turns"], 1)]
+    assert summarize(spoken[::-1] * 2) == summarize(CALL["turns"])
 
 
 @pytest.mark.parametrize(
