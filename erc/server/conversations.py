@@ -51,6 +51,7 @@ class Conversations:
                 raise ErcError(f"the conversation is at its limit of {MAX_SPEAKERS} speakers")
             result = await self.engine.push(conversation.stream, turn)
             if name in self._open:  # and not ended meanwhile
+                self._renew(name)
                 self._cached[name] = conversation
                 self._cached.move_to_end(name)
                 if len(self._cached) > CACHED_CONVERSATIONS:
@@ -64,7 +65,8 @@ class Conversations:
     def expire(self) -> None:
         oldest = time.monotonic() - self.limits.idle_seconds
         while self._open and self._open[name := next(iter(self._open))].used < oldest:
-            self._forget(name)
+            is_waiting = self._open[name].lock.locked()  # for a busy model, so it is not idle
+            (self._renew if is_waiting else self._forget)(name)
 
     async def keep_expiring(self) -> None:
         """Free idle conversations even when no request comes."""
@@ -79,9 +81,12 @@ class Conversations:
             raise HTTPException(
                 404, f"there is no such conversation: it was ended, or had no turn for {idle}"
             )
+        self._renew(name)
+        return self._open[name]
+
+    def _renew(self, name: str) -> None:
         self._open.move_to_end(name)
         self._open[name].used = time.monotonic()
-        return self._open[name]
 
     def _forget(self, name: str) -> None:
         del self._open[name]

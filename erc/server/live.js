@@ -28,7 +28,8 @@ function say(text, state = "") {
 }
 
 function fail(error) {
-  if (error.name !== "AbortError") say(error.message[0].toUpperCase() + error.message.slice(1), "failed");
+  // The server's messages start in lower case, or with a name that must stay as it is.
+  if (error.name !== "AbortError") say(error.message.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase()), "failed");
   if (error.status === 401) $("login").hidden = false;
 }
 

@@ -131,6 +131,17 @@ def test_conversations_are_limited_and_end_when_asked_or_idle(pipe):
         eventually(lambda: not len(client.service.conversations))
 
 
+def test_a_conversation_does_not_expire_while_its_turn_waits(client, pipe, monkeypatch):
+    path = client.start()
+    with ThreadPoolExecutor(1) as other, held(monkeypatch, pipe, "push_together") as passes:
+        other.submit(post, client, path, TURNS[0])
+        eventually(lambda: passes)
+        for one in client.service.conversations._open.values():
+            one.used -= 901
+        client.start()
+    assert client.post(path, json=TURNS[1]).json()["turn"] == 2
+
+
 def test_memory_is_flat_over_10000_conversations(pipe):
     """One in forty gets a turn, to keep this quick. In benchmarks/server.py they all do."""
     with serving(lambda: pipe, idle_seconds=0.2) as client:
@@ -188,6 +199,11 @@ def test_no_request_can_name_a_local_file(client, tmp_path):
     (only,) = client.post("/v1/predict", json={"turns": [str(path)]}).json()["turns"]
     (row,) = client.upload("a.csv", f"text,audio\ngood,{path}\n").json()["dialogues"][0]["turns"]
     assert only["modalities"] == row["modalities"] == ["text"]
+    for playlist in (
+        f"ffconcat version 1.0\nfile '{path}'\n",
+        f"#EXTM3U\n#EXTINF:1,\n{path}\n#EXT-X-ENDLIST\n",
+    ):
+        assert "not audio" in refusal(client.upload("a.mp4", playlist))[1]
     for field in ("audio", "rttm", "asr_model"):
         assert client.upload("a.txt", "Ana: good", **{field: str(path)}).status_code == 422
 
