@@ -59,6 +59,9 @@ def problems(errors: Sequence[Any]) -> str:
     for error in errors[:_LISTED_PROBLEMS]:
         if error["type"] == "json_invalid":
             return f"the body is not valid JSON: {error['ctx']['error']} at character {error['loc'][-1]}"
+        if error["loc"] == ("body", "file") or "Expected UploadFile" in error["msg"]:
+            field = error["loc"][-1]
+            return f"send the file itself in a multipart form, as `curl -F {field}=@NAME` does"
         steps = error["loc"][1:] or error["loc"]
         where = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
         lines.append(f"{shortened(printable(where), 80)}: {error['msg'].removeprefix('Value error, ')}")

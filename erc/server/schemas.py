@@ -2,12 +2,13 @@
 
 import base64
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from fastapi import UploadFile
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
-from erc.model.arguments_erc import as_turn
+from erc.model.arguments_erc import as_dialogue, as_turn
 from erc.model.audio_decoding_erc import open_audio
 from erc.model.errors_erc import ErcError
 from erc.server.limits import MAX_CLIP_SECONDS, MAX_JSON_TURNS, MAX_NAME_CHARACTERS, MAX_TURN_CHARACTERS
@@ -87,6 +88,17 @@ _RESULTS = PredictedTurn.model_fields.keys() - _Turn.model_fields.keys()
 class Conversation(BaseModel):
     dialogue_id: Name | int | None = None
     turns: list[Turn] = Field(max_length=MAX_JSON_TURNS, fail_fast=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_the_pipeline_takes_it(cls, value: Any) -> Any:
+        """Also a bare list, or `messages`, of which a system's and a tool's are not turns."""
+        value = {"turns": value} if isinstance(value, list) else value
+        if isinstance(value, dict) and isinstance(turns := value.get("turns", value.get("messages")), list):
+            value = value | {"turns": turns}
+            with suppress(TypeError):  # The turn's own check says where.
+                return as_dialogue(value) if len(turns) <= MAX_JSON_TURNS else value
+        return value
 
 
 class PredictedConversation(BaseModel):

@@ -82,6 +82,13 @@ def test_turns_may_be_strings_chat_messages_or_clips_and_keep_their_own_fields(c
         assert not {"audio", "audio_base64", "text_scores"} & {*results[2], *results[3]}
 
 
+def test_a_chats_messages_need_no_conversion(client, pipe):
+    messages = [{"role": "system", "content": "bad"}, {"role": "user", "content": "good"}]
+    for body in (messages, {"messages": messages}, {"turns": messages}):
+        (turn,) = client.post("/v1/predict", json=body).json()["turns"]
+        assert_same([turn], pipe(messages))
+
+
 def test_concurrent_conversations_never_mix_even_when_their_caches_are_released(client, pipe, monkeypatch):
     monkeypatch.setattr(conversations, "CACHED_CONVERSATIONS", 3)
 
@@ -292,6 +299,7 @@ def test_rubbish_gets_its_cause(client, path, body, cause):
 def test_other_mistakes_are_json_too(client):
     assert "Content-Type: application/json" in refusal(client.post("/v1/predict", data='{"turns": []}'))[1]
     assert refusal(client.get("/v1/nothing")) == refusal(client.get("/static/app.py")) == (404, "Not Found")
+    assert "curl -F file=@" in refusal(client.post("/v1/files", data={"file": "call.wav"}))[1]
     long_clip = base64.b64encode(wav(np.zeros(61 * 8000), 8000)).decode()
     assert "60 s" in refusal(client.post(client.start(), json={"audio_base64": long_clip}))[1]
 
