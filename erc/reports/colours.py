@@ -8,16 +8,16 @@ from erc.reports.emotions import family
 
 # A corpus's classes differ in lightness, so they stay apart in grey and for colour-blind readers.
 _CUSTOMARY = {
-    "neutral": "#b5bbc3",
-    "joy": "#ffd24d",
-    "anger": "#b81d24",
-    "sadness": "#2f72d0",
-    "fear": "#58268a",
-    "surprise": "#109aa0",
-    "disgust": "#86ae3c",
-    "excitement": "#f28530",
-    "frustration": "#d45f9f",
-    "calm": "#3f9d6e",
+    "neutral": "#b8bec6",
+    "joy": "#ffda4b",
+    "anger": "#a51a29",
+    "sadness": "#2168ca",
+    "fear": "#4c0e86",
+    "surprise": "#189ba8",
+    "disgust": "#8bb140",
+    "excitement": "#f08c36",
+    "frustration": "#d65da0",
+    "calm": "#469b6e",
     "other": "#54402f",
 }
 

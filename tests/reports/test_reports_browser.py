@@ -160,4 +160,4 @@ def test_forced_colours_keep_the_data(report):
     tab = report(dialogue(turn(p=ANGER), turn(p=JOY)), forced_colors="active", color_scheme="dark")
     for part in (".turn .stack", ".legend", ".lane svg"):
         pixels = imread(io.BytesIO(tab.locator(part).first.screenshot()))[..., :3] * 255
-        assert (abs(pixels - [0xB8, 0x1D, 0x24]).max(axis=-1) < 2).sum() > 50, part
+        assert (abs(pixels - [0xA5, 0x1A, 0x29]).max(axis=-1) < 2).sum() > 50, part

@@ -173,6 +173,7 @@ def test_a_corpus_classes_stay_apart_in_grey_and_for_deuteranopes(classes):
     linear = np.where(encoded > 0.04045, ((encoded + 0.055) / 1.055) ** 2.4, encoded / 12.92)
     lightness = 116 * np.cbrt(linear @ [0.2126, 0.7152, 0.0722]) - 16
     assert pdist(lightness[:, None]).min() > 8
+    assert pdist(encoded @ [[0.299], [0.587], [0.114]]).min() > 0.08  # luma, which printers make grey by
     # Viénot, Brettel and Mollon (1999): a deuteranope sees red and green as one channel, beside blue.
     seen = np.cbrt(linear @ np.array([[0.29275, 0.70725, 0], [-0.02234, 0.02234, 1]]).T)
     assert pdist(seen).min() > 0.1
