@@ -15,6 +15,7 @@ _EXPORTS = {
     "ErcTrainer": "training.trainer",
     "new_model": "training.assembly",
     "load": "hub.checkpoints",
+    "listen": "speech.live",
     "summarize": "reports.summaries",
     "load_corpus": "datasets_scripts",
     "read_conversations": "inputs",

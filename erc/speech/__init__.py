@@ -1,1 +1,1 @@
-"""Sound becomes turns: voice activity detection and speech recognition."""
+"""Sound becomes turns: voice detection, speakers, recognition and live audio."""

@@ -40,8 +40,12 @@ class RecordingOptions:
     def __post_init__(self) -> None:
         names, count = self.speakers, self.num_speakers
         if names is not None:
-            if not isinstance(names, list | tuple) or not all(isinstance(n, str) and n.strip() for n in names):
-                raise ErcError(f'speakers is {names!r}; expected a list of names, such as ["agent", "customer"]')
+            if not isinstance(names, list | tuple) or not all(
+                isinstance(n, str) and n.strip() for n in names
+            ):
+                raise ErcError(
+                    f'speakers is {names!r}; expected a list of names, such as ["agent", "customer"]'
+                )
             if len(set(names)) < len(names):
                 raise ErcError(f"speakers has a name twice: {', '.join(names)}")
         if count is not None and not (isinstance(count, Integral) and 1 <= count <= MAX_SPEAKERS):
@@ -52,3 +56,12 @@ class RecordingOptions:
             raise ErcError("the RTTM file says how many people speak, so leave out num_speakers")
         if not isinstance(self.language, str | None):
             raise ErcError(f"language is {self.language!r}; expected a code or a name, such as en or German")
+
+    @property
+    def expected_voices(self) -> int | None:
+        """How many voices to look for in mono. A single name may be only that of the first."""
+        return self.num_speakers or (len(self.speakers) if self.speakers and len(self.speakers) > 1 else None)
+
+    def name(self, number: int, default: str) -> str:
+        """The name that `speakers` has at `number`, if it has so many."""
+        return self.speakers[number] if self.speakers and number < len(self.speakers) else default

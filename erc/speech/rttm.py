@@ -1,13 +1,17 @@
 """A diarizer's result in NIST's RTTM format: `SPEAKER file channel start duration <NA> <NA> name ...`."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from erc.model.errors_erc import ErcError, located
+from erc.speech.segments import MAX_SEGMENT_SECONDS, PAUSE_SECONDS, Clips, Segment, split
 
 MAX_RTTM_BYTES = 1 << 28
 
+_SHORTEST_SECONDS = 0.1  # holds no word
+_OVERHANG_SECONDS = 1.0  # diarizers round the last time up to their window
 _FORM = "SPEAKER file channel start duration <NA> <NA> speaker <NA> <NA>"
 # The format's other kinds of line, which say nothing about turns.
 _OTHER_KINDS = (
@@ -31,6 +35,30 @@ def spans_for(recording: Path, rttm: Path) -> list[SpeakerSpan]:
     if name is None and len(recordings) > 1:
         raise ErcError(f"{rttm} has no lines for {recording.stem}; it has {', '.join(list(recordings)[:5])}")
     return sorted(recordings[name or next(iter(recordings))])
+
+
+def segments_of(spans: list[SpeakerSpan], seconds: float, clips: Clips) -> list[Segment]:
+    """The turns of a recording that lasts `seconds`. Voices are numbered as they first appear in `spans`.
+
+    A speaker's spans are joined across a short pause in which nobody else starts to speak.
+    """
+    if (last := max(span.end for span in spans)) > seconds + _OVERHANG_SECONDS:
+        raise ErcError(f"it lasts {seconds:.1f} s, but the RTTM file has speech until {last:.1f} s")
+    voices = {name: number for number, name in enumerate(dict.fromkeys(span.speaker for span in spans))}
+    joined: list[Segment] = []
+    for start, end, speaker in spans:
+        segment = Segment(round(start, 3), round(min(end, seconds), 3), 0, voices[speaker])
+        if joined and joined[-1].voice == segment.voice and start - joined[-1].end < PAUSE_SECONDS:
+            joined[-1] = replace(joined[-1], end=max(joined[-1].end, segment.end))
+        else:
+            joined.append(segment)
+    segments = []
+    for rest in joined:
+        while rest.seconds > MAX_SEGMENT_SECONDS:
+            first, rest = split(rest, MAX_SEGMENT_SECONDS / 2, MAX_SEGMENT_SECONDS - 1, clips)
+            segments.append(first)
+        segments += [rest] if rest.seconds >= _SHORTEST_SECONDS else []
+    return sorted(segments)
 
 
 def name_in(recordings: dict[str, list[SpeakerSpan]], recording: Path) -> str | None:
@@ -70,6 +98,8 @@ def _span(fields: list[str]) -> SpeakerSpan:
     except ValueError:
         start = seconds = math.nan
     if not (0 <= start < math.inf and 0 <= seconds < math.inf):
-        raise ErcError(f"the start and duration are {fields[3]} and {fields[4]}; expected seconds, such as 1.25")
+        raise ErcError(
+            f"the start and duration are {fields[3]} and {fields[4]}; expected seconds, such as 1.25"
+        )
     name = fields[7:-2] if len(fields) > 10 else fields[7:8]  # people type names with spaces
     return SpeakerSpan(start, start + seconds, " ".join(name))
