@@ -16,6 +16,7 @@ from erc.reports.text import printable_lines
 
 VERBS = {
     "predict": "score your own transcripts and recordings",
+    "listen": "score live audio from standard input, turn by turn",
     "serve": "serve a model over HTTP and WebSocket, with a page to try it on",
     "train": "train a recipe on a corpus or a table, and score it",
     "evaluate": "score checkpoints or saved predictions on labelled data",

@@ -3,8 +3,10 @@
 import threading
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import requests
+import soundfile
 from websockets.sync.client import connect
 
 from erc.server import running
@@ -12,6 +14,8 @@ from erc.server.app import create_app
 from erc.server.limits import Limits
 
 TOKEN = "not-a-secret/(only+a=test)"
+WHISPER = "openai/whisper-tiny"
+ROOT = Path(__file__).parents[2]
 
 
 class Client(requests.Session):
@@ -51,6 +55,12 @@ def serving(load, token=None, asr_model=None, **limits):
             client.close()
             server.should_exit = True
             thread.join(60)
+
+
+def spoken():
+    """The example call's first two turns, one in each channel, and its rate."""
+    samples, rate = soundfile.read(ROOT / "examples/call.ogg", dtype="int16")
+    return samples[: int(6.4 * rate)], rate
 
 
 def refusal(response):
