@@ -1,6 +1,6 @@
 """Time and memory of reading a large table, beside pandas.
 
-python benchmarks/reading.py [--rows 250000 1000000] [--formats csv jsonl parquet]
+python benchmarks/reading.py [--rows 250000 1000000] [--formats csv json jsonl parquet]
 """
 
 import argparse
@@ -44,6 +44,9 @@ def write(path: Path, count: int) -> None:
     with path.open("w", newline="") as file:
         if path.suffix == ".jsonl":
             file.writelines(json.dumps(row) + "\n" for row in rows(count))
+        elif path.suffix == ".json":
+            file.writelines(",["[not n] + json.dumps(row) for n, row in enumerate(rows(count)))
+            file.write("]")
         else:
             writer = csv.DictWriter(file, list(next(rows(1))))
             writer.writeheader()
@@ -77,7 +80,7 @@ def measure(reader: str, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[250_000, 1_000_000])
-    parser.add_argument("--formats", nargs="+", default=["csv"], choices=["csv", "jsonl", "parquet"])
+    parser.add_argument("--formats", nargs="+", default=["csv"], choices=["csv", "json", "jsonl", "parquet"])
     parser.add_argument("--readers", nargs="+", default=["read_conversations", "read_corpus", "pandas"])
     parser.add_argument("--step", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()

@@ -8,8 +8,8 @@ from typing import Any
 from erc.cli import complain
 from erc.inputs.columns import Chosen, header_score, named_column, plain_name
 from erc.inputs.conversations import dialogues_from_records
+from erc.inputs.model_logs import is_unspoken
 from erc.inputs.nesting import flatten
-from erc.inputs.tables import is_unspoken
 from erc.inputs.text_files import decode, parse_json
 from erc.model.errors_erc import ErcError, located
 from erc.model.limits_erc import MAX_STREAM_LINE_BYTES

@@ -1,6 +1,5 @@
 """CREMA-D: 91 actors say 12 sentences, and listeners vote. https://github.com/CheyneyComputerScience/CREMA-D"""
 
-import csv
 import io
 from collections import Counter
 from collections.abc import Iterator
@@ -9,6 +8,10 @@ from pathlib import Path
 from erc.datasets_scripts.corpus import Corpus
 from erc.datasets_scripts.schema import Conventions, Request, counted, new_dialogue
 from erc.datasets_scripts.split_files import SPLITS
+from erc.inputs.cells import parse_id
+from erc.inputs.columns import named_column, plain_name
+from erc.inputs.grids import csv_grid, grid_records
+from erc.inputs.notes import Notes
 from erc.inputs.text_files import levels, read_text
 from erc.model.audio_decoding_erc import SOUND_SUFFIXES
 from erc.model.errors_erc import ErcError
@@ -34,6 +37,7 @@ _SENTENCES = {
 }
 _SPLIT_BY_REMAINDER = {0: "test", 1: "validation"}  # of the actor's id, divided by 7
 _VOICE_ONLY = "1"  # starts a row's id; 2 is the face alone, and 3 is both
+_HEAD_CHARACTERS = 4000
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -46,7 +50,7 @@ def read(request: Request) -> Corpus:
     splits: dict[str, list[Dialogue]] = {split: [] for split in SPLITS}
     sizes: Counter[int] = Counter()
     for row, record in _records(table, request.encoding, ("fileName", *_COLUMNS)):
-        if not next(iter(record.values())).startswith(_VOICE_ONLY):
+        if not record["id"].startswith(_VOICE_ONLY):
             continue
         name = record["fileName"]
         actor, sentence = [*name.split("_"), ""][:2]
@@ -106,9 +110,17 @@ def _subsets(path: Path | None, encoding: str) -> dict[str, str]:
 
 
 def _records(path: Path, encoding: str, needed: tuple[str, ...]) -> Iterator[tuple[int, dict[str, str]]]:
-    rows = csv.DictReader(io.StringIO(read_text(path, encoding)), restval="")
-    if missing := [name for name in needed if name not in (rows.fieldnames or ())]:
-        raise ErcError(f"{path}, row 1: lacks the columns {', '.join(missing)}; use the file as published")
-    for record in rows:
-        if any(record.values()):
-            yield rows.line_num, {name: record[name].strip() for name in rows.fieldnames or ()}
+    """The `needed` cells of each row, and its first cell as `id`. The first of them tells the header."""
+    text, chosen = read_text(path, encoding), {"text": needed[:1]}
+    if plain_name(needed[0]) not in plain_name(text[:_HEAD_CHARACTERS]):
+        raise ErcError(f"{path}, row 1: lacks the columns {', '.join(needed)}; use the file as published")
+    columns: dict[str, str] = {}
+    for row, record in grid_records(csv_grid(lambda: io.StringIO(text), path, chosen), path, chosen, Notes()):
+        columns = columns or {"id": next(iter(record))} | {
+            name: named_column(record, name) for name in needed
+        }
+        if missing := [name for name, column in columns.items() if column is None]:
+            raise ErcError(
+                f"{path}, row 1: lacks the columns {', '.join(missing)}; use the file as published"
+            )
+        yield row, {name: parse_id(record[column]) for name, column in columns.items()}

@@ -37,8 +37,9 @@ def _comments(split: str, path: Path, encoding: str) -> list[Dialogue]:
     """A comment with several labels is trained towards all of them equally, and has no majority."""
     rows = csv.reader(io.StringIO(read_text(path, encoding)), delimiter="\t")
     comments: list[Dialogue] = []
-    for cells in filter(any, rows):
-        numbers = [number.strip() for number in cells[1].split(",")] if len(cells) == 3 else [""]
+    for cells in (cells for cells in rows if "".join(cells).strip()):
+        is_whole = len(cells) >= 3 and not any(cells[3:])
+        numbers = [number.strip() for number in cells[1].split(",")] if is_whole else [""]
         if not all(number in _NUMBERED for number in numbers):
             raise ErcError(
                 f"{path}, row {rows.line_num}: expected a text, label numbers from 0 to 27 and an id, "

@@ -51,27 +51,26 @@ def grouped(
     """
     if group_by not in (None, *GROUPINGS):
         raise ErcError(f"--group_by is {group_by!r}; choose from {', '.join(GROUPINGS)}")
-    groups, how, notes = [[dialogue] for dialogue in dialogues], "dialogue", []
+
+    def rank(dialogue_id: str) -> bytes:
+        """A hash is independent of the rows' order and of Python's version."""
+        return hashlib.sha256(f"{seed}/{dialogue_id}".encode()).digest()
+
+    notes = []
     if group_by == "speaker" or (group_by is None and any(turn["audio"] for turn in all_turns(dialogues))):
         people = people_in(dialogues, conventions)
         if group_by and not any(people):
             raise ErcError("--group_by speaker needs a speaker column that names people, not only roles")
         linked = _linked(dialogues, people)
-        if len(linked) < len(groups):
+        if len(linked) < len(dialogues):
             if len(linked) >= parts and max(map(len, linked)) <= LARGEST_GROUP * len(dialogues):
-                groups, how = linked, "speaker"
-            else:
-                cause = f"the same speakers link most dialogues, so they cannot form {parts} separate parts"
-                if group_by:
-                    raise ErcError(f"--group_by speaker is impossible: {cause}")
-                notes.append(f"The split is by dialogue, because {cause}. Scores will flatter new voices.")
-
-    def rank(
-        group: list[Dialogue],
-    ) -> bytes:  # a hash is independent of the rows' order and of Python's version
-        return hashlib.sha256(f"{seed}/{min(one['dialogue_id'] for one in group)}".encode()).digest()
-
-    return sorted(groups, key=rank), how, notes
+                linked.sort(key=lambda group: rank(min(one["dialogue_id"] for one in group)))
+                return linked, "speaker", []
+            cause = f"the same speakers link most dialogues, so they cannot form {parts} separate parts"
+            if group_by:
+                raise ErcError(f"--group_by speaker is impossible: {cause}")
+            notes.append(f"The split is by dialogue, because {cause}. Scores will flatter new voices.")
+    return [[one] for one in sorted(dialogues, key=lambda one: rank(one["dialogue_id"]))], "dialogue", notes
 
 
 def held_out(groups: list[list[Dialogue]], size: int, spare: int) -> list[Dialogue]:

@@ -8,7 +8,7 @@ from erc.datasets_scripts.corpus import Corpus
 from erc.datasets_scripts.meld_clips import attach_clips
 from erc.datasets_scripts.schema import Conventions, Request, counted, new_dialogue, single_label
 from erc.datasets_scripts.split_files import find_split_files
-from erc.inputs.cells import parse_speaker, parse_string, repair_punctuation
+from erc.inputs.cells import parse_id, parse_speaker, parse_string, repair_punctuation
 from erc.inputs.columns import plain_name
 from erc.inputs.grids import csv_grid, grid_records
 from erc.inputs.notes import Notes
@@ -61,6 +61,7 @@ def _turns(text: str, path: Path) -> dict[tuple[int, int], Turn]:
             if missing := [column for column, key in zip(_COLUMNS, keys, strict=True) if key not in cells]:
                 raise ErcError(f"lacks MELD's {', '.join(missing)}")
             dialogue, utterance, speaker, words, label = (parse_string(cells[key]) for key in keys)
+            dialogue, utterance = parse_id(dialogue), parse_id(utterance)
             if not (dialogue.isdecimal() and utterance.isdecimal() and len(dialogue + utterance) < 20):
                 raise ErcError(
                     f"Dialogue_ID {dialogue!r} and Utterance_ID {utterance!r} must be whole numbers"

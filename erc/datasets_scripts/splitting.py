@@ -7,8 +7,8 @@ from pathlib import Path
 
 from erc.datasets_scripts.corpus import Corpus
 from erc.datasets_scripts.groups import grouped, held_out
-from erc.datasets_scripts.schema import new_dialogue
 from erc.datasets_scripts.split_files import SPLITS
+from erc.inputs.compact import Compactor
 from erc.model.errors_erc import ErcError
 from erc.model.turns_erc import Dialogue
 
@@ -48,7 +48,8 @@ def split_dialogues(table: Corpus, seed: int | None, group_by: str | None) -> Co
             )
     splits: dict[str, list[Dialogue]] = {split: [] for split in SPLITS}
     for one in dialogues:
-        splits[one["split"] or "train"].append(new_dialogue(one["dialogue_id"], one["source"], one["turns"]))
+        splits[one.pop("split") or "train"].append(one)
+        one["subset"] = None
     return replace(
         table,
         dialogues={split: rows for split, rows in splits.items() if rows},
@@ -61,7 +62,7 @@ def split_dialogues(table: Corpus, seed: int | None, group_by: str | None) -> Co
 
 def _give_ids(dialogues: list[Dialogue], divide_train: bool) -> tuple[list[Dialogue], list[str]]:
     """Give every dialogue an id of its own, cutting up tables without ids where they have to be."""
-    named, notes = [], []
+    named, notes, compact = [], [], Compactor()
     per_split = Counter(one["split"] for one in dialogues)
     for one in dialogues:
         turns = one["turns"]
@@ -81,7 +82,7 @@ def _give_ids(dialogues: list[Dialogue], divide_train: bool) -> tuple[list[Dialo
         notes.append(f"{one['source']} has no dialogue_id column and {how}")
         for number, first in enumerate(range(0, len(turns), size), 1):
             name = f"{one['split'] or 'part'}-{number}"
-            named.append({**one, "dialogue_id": name, "turns": turns[first : first + size]})
+            named.append(compact.keys(one | {"dialogue_id": name, "turns": turns[first : first + size]}))
     if reused := _separate_reused_ids(named):
         notes.append(f"Ids that several splits or files use, whose dialogues are kept apart: {reused:,}")
     return named, notes
@@ -89,6 +90,8 @@ def _give_ids(dialogues: list[Dialogue], divide_train: bool) -> tuple[list[Dialo
 
 def _separate_reused_ids(dialogues: list[Dialogue]) -> int:
     uses = Counter(one["dialogue_id"] for one in dialogues)
+    if len(uses) == len(dialogues):
+        return 0
     taken = set(uses)
     copies: Counter[str] = Counter()
     for one in dialogues:

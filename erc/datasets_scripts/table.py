@@ -11,6 +11,7 @@ from erc.datasets_scripts.schema import Request, all_turns, corpus_turn, counted
 from erc.datasets_scripts.splitting import split_dialogues
 from erc.datasets_scripts.table_folders import class_folders, find_tables, split_by_audio_folders
 from erc.inputs.cells import listed
+from erc.inputs.compact import Compactor
 from erc.inputs.conversations import open_document
 from erc.inputs.formats import read_document
 from erc.inputs.notes import Notes
@@ -31,10 +32,11 @@ def read(request: Request) -> Corpus:
         return read_export(list(files), request)
     dialogues = _dialogues(files, request, remarks) if files else class_folders(request.path, remarks)
     labels = clear_unlabelled(all_turns(dialogues), request.classes, remarks)
+    compact, shared = Compactor(), {"self_labels": list[str]()}  # which no table has
     for dialogue in dialogues:
         turns = dialogue["turns"]
         for index, turn in enumerate(turns):  # in place, so that a large table is not held twice
-            turns[index] = corpus_turn(turn)
+            turns[index] = compact.keys(corpus_turn(turn) | shared)
     if not request.classes:
         _check_numbers(labels, dialogues, request.path)
     classes = _classes(dialogues, request.classes)
@@ -44,7 +46,8 @@ def read(request: Request) -> Corpus:
         mapping = next((note for note in remarks if "Columns read" in note), "")
         raise ErcError(
             f"{request.path}: no turn has a label; add a `labels` column, such as angry;angry;sad, or name "
-            f"yours with --column labels=NAME. {mapping}"
+            f"yours with --column labels=NAME, once for each rater's column, or with --column counts=NAME "
+            f"for each class's. {mapping}"
         )
     panel = Panel(max(sizes, key=lambda size: (sizes[size], size)))
     for turn in all_turns(dialogues):

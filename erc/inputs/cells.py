@@ -6,6 +6,7 @@ import math
 import re
 import reprlib
 import unicodedata
+from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
@@ -24,6 +25,7 @@ _SECONDS = re.compile(r"((?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?) ?(?:s|secs?|seco
 _GROUPED = re.compile(r"\d{1,3}([,. '\u00a0\u202f])\d{3}(?!\1)[.,]\d+")  # 1,234.5 and 1.234,5
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 _MAX_NUMBER_CHARACTERS = 40
+_SLOWEST_WORD = 100  # No word takes this many seconds, and hardly any as few milliseconds.
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Embeddings, overrides and isolates. They only steer how a line is drawn.
 _DIRECTION_MARKS = re.compile("[\u202a-\u202e\u2066-\u2069]")
@@ -31,6 +33,7 @@ _DATE = re.compile(
     r"\d[-/.]\d\d?[-/.]\d|\d ?[ap]\.?m\b|[a-z]{3}.*\b\d{4}\b|^1\d{9,12}(\.\d*)?$", re.IGNORECASE
 )
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+_EXPONENT = re.compile(r"-?\d(?:\.\d+)?e\+0[0-2]")
 _NAME_KEYS = ("name", "nickname", "display_name", "username", "role", "type", "id")
 _SIDES = {"left": 0, "l": 0, "right": 1, "r": 1}
 _WINDOWS_PUNCTUATION = {code: bytes([code]).decode("cp1252") for code in (0x85, *range(0x91, 0x98))}
@@ -65,7 +68,9 @@ def without_direction_marks(text: str) -> str:
 
 def parse_id(value: Any) -> str:
     """An id or a numbered class. pandas writes 1 as "1.0" in a column that has empty cells."""
-    text = parse_string(value)
+    text = parse_string(value).replace("−", "-")
+    if "e+" in text and _EXPONENT.fullmatch(text):  # as NumPy saves them
+        text = str(float(text))
     return whole[1] if "." in text and (whole := _WHOLE_NUMBER.fullmatch(text)) else text
 
 
@@ -84,9 +89,13 @@ def parse_text(value: Any) -> str:
     if isinstance(value, list):
         if odd := next((part for part in value if isinstance(part, dict) and not is_part(part)), None):
             raise ErcError(f"expected words, and found a list of objects with the keys {listed(odd)}")
-        parts = (parse_string(part.get("text") if isinstance(part, dict) else part) for part in value)
-        value = " ".join(filter(None, parts))
+        value = " ".join(filter(None, map(_words_of_part, value)))
     return parse_string(value)
+
+
+def _words_of_part(part: Any) -> str:
+    text = part.get("text", part.get("refusal")) if isinstance(part, dict) else part
+    return parse_string(text.get("value", text) if isinstance(text, dict) else text)  # as in OpenAI's threads
 
 
 def is_part(value: dict[str, Any]) -> bool:
@@ -108,6 +117,12 @@ def parse_speaker(value: Any) -> str | None:
 @lru_cache(maxsize=4096)
 def _name(text: str) -> str | None:
     return " ".join(parse_string(text).split()) or None
+
+
+@lru_cache(maxsize=4096)
+def plain_speaker(name: str) -> str:
+    """A name as it is compared. Speakers who are only lettered may go on from Z to a."""
+    return name if len(name) == 1 else parse_keyword(name)
 
 
 def parse_labels(value: Any) -> list[str]:
@@ -150,6 +165,19 @@ def parse_count(value: Any) -> int:
 def is_date(value: Any) -> bool:
     """Whether this says when something happened, and not how far into a recording."""
     return isinstance(value, datetime.date) or bool(_DATE.search(str(value)[:_MAX_NUMBER_CHARACTERS]))
+
+
+def are_milliseconds(turns: Iterable[tuple[Any, Any, Any]]) -> bool:
+    """Whether each (start, end, text) has whole numbers that lie too far apart to be seconds of speech."""
+    length = words = 0
+    for start, end, text in turns:
+        times = [str(time).strip().removesuffix(".0") for time in (start, end)]
+        if is_blank(start) or is_blank(end):
+            continue
+        if not (isinstance(text, str) and all(time.isdecimal() and len(time) < 10 for time in times)):
+            return False
+        length, words = length + int(times[1]) - int(times[0]), words + (len(text.split()) or 1)
+    return length > _SLOWEST_WORD * words
 
 
 def parses(parse: Any, value: Any) -> bool:

@@ -39,10 +39,11 @@ _NAMES = {
     "end": "end? endtime? stop? stoptime?",
     "start_ms": "startms? starttimems? beginms?",
     "end_ms": "endms? endtimems? stopms?",
-    "turn": "turn turnid turnindex turnnumber utteranceid utteranceindex",
+    "turn": "turn turnid turnindex turnidx turnnumber turnno utteranceid utteranceindex utteranceidx",
     "timestamp": "timestamp createdat sentat datetime date time",
     "labels": "labels votes emotions emotion emotionlabel label",
-    "rater": "rater raterid annotator annotatorid workerid completedby",
+    "rater": "rater raterid ratername annotator annotatorid annotatorname coder coderid labeler labeller "
+    "workerid completedby",
     "item": "id taskid itemid",  # the same on the rows of one turn, where each rater has a row
 }
 _KNOWN = {

@@ -99,7 +99,7 @@ def dialogues_from_records(
     one. `dialogue_id` is None where the records have none.
     """
     notes, chosen = Notes(), parse_columns(columns)
-    rows = enumerate(document_records(records, source, chosen, notes), 1)
+    rows = enumerate(document_records(records, source, chosen, notes, may_be_turn=True), 1)
     entries = table_entries(rows, source, chosen, notes, count_turns=True)
     return group_entries(entries, str(source), None if folder is None else Path(folder).resolve(), notes)
 

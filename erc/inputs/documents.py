@@ -14,12 +14,14 @@ from typing import Any, BinaryIO, TextIO
 
 from erc.inputs.columns import Chosen
 from erc.inputs.notes import Notes
-from erc.inputs.text_files import check_size, decoding, parse_json, reading
+from erc.inputs.text_files import check_size, decoding, list_items, parse_json, reading
 from erc.model.errors_erc import ErcError
 from erc.model.limits_erc import MAX_FILE_ROWS, MAX_JSON_BYTES, MAX_TEXT_FILE_BYTES
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 HEAD_CHARACTERS = 1 << 16
+LARGE_LIST_BYTES = 1 << 24
+_LIST = re.compile(r"\[\s*[\[{]")
 _JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*[\[{"\]])')
 
 
@@ -100,6 +102,38 @@ class Document:
     def is_json(self) -> bool:
         return bool(self.head) and (self.suffix in JSON_SUFFIXES or bool(_JSON.match("".join(self.head[:2]))))
 
+    @property
+    def is_sequence(self) -> bool:
+        """Whether it is read a value at a time: JSON Lines are, and so is a large list of objects."""
+        is_large_list = self.size > LARGE_LIST_BYTES and bool(_LIST.match("".join(self.head[:2])))
+        return self.is_json_lines or is_large_list
+
+    @cached_property
+    def first_value(self) -> Any:
+        """The JSON document, or the first value of a sequence."""
+        if self.is_sequence:
+            return next(self.values())[1]
+        if self.size > MAX_JSON_BYTES:
+            raise ErcError(
+                f"{self.source}: a JSON document that is not a list may have {MAX_JSON_BYTES:,} bytes; "
+                "save it as JSON Lines"
+            )
+        with self._text() as file:
+            text = file.read()
+        return parse_json(text, self.source)
+
+    def values(self) -> Iterator[tuple[int, Any]]:
+        """The JSON document, or each value of a sequence, with its row."""
+        if not self.is_sequence:
+            return iter([(1, self.first_value)])
+        if not self.is_json_lines:
+            return enumerate(self._items(), 1)
+        return ((row, parse_json(line, f"{self.source}, row {row}")) for row, line in self.filled_lines())
+
+    def _items(self) -> Iterator[Any]:
+        with self._text() as file:
+            yield from list_items(file)
+
     @cached_property
     def is_json_lines(self) -> bool:
         """The suffix does not tell: `datasets` and pandas write JSON Lines to files named .json."""
@@ -107,25 +141,6 @@ class Document:
             lines = (line.strip() for line in iter(partial(file.readline, MAX_JSON_BYTES), ""))
             first, second = islice(chain(filter(None, lines), ("", "")), 2)
         return first[:1] + first[-1:] in ("{}", "[]") and second.startswith(("{", "["))
-
-    @cached_property
-    def first_value(self) -> Any:
-        """The JSON document, or the first line of JSON Lines."""
-        if self.is_json_lines:
-            return next(self.values())[1]
-        if self.size > MAX_JSON_BYTES:
-            raise ErcError(
-                f"{self.source}: one JSON document may have {MAX_JSON_BYTES:,} bytes; save it as JSON Lines"
-            )
-        with self._text() as file:
-            text = file.read()
-        return parse_json(text, self.source)
-
-    def values(self) -> Iterator[tuple[int, Any]]:
-        """The JSON document, or each of its lines, with its row."""
-        if not self.is_json_lines:
-            return iter([(1, self.first_value)])
-        return ((row, parse_json(line, f"{self.source}, row {row}")) for row, line in self.filled_lines())
 
     @cached_property
     def _is_too_long(self) -> bool:

@@ -1,5 +1,6 @@
 """Folders become the files in them that hold conversations."""
 
+import hashlib
 import os
 import re
 from collections import defaultdict
@@ -19,6 +20,7 @@ from erc.model.errors_erc import ErcError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
 BATCH_FOLDER = ".erc"  # which marks the --output_dir of `erc predict`
+FAILURES = "failures.txt"
 
 _PAPERWORK = {"readme", "license", "licence", "notice", "copying"}
 _OWN_FIELDS = [
@@ -62,6 +64,21 @@ def find_files(
     return found
 
 
+def batch_record(folder: Path, name: str) -> Path:
+    """Where the --output_dir `folder` records that it holds the result of the input `name`."""
+    return folder / BATCH_FOLDER / f"{hashlib.sha256(os.fsencode(name)).hexdigest()[:32]}.jsonl"
+
+
+def is_batch_output(path: str | Path) -> bool:
+    """Whether `erc predict` wrote this file into an --output_dir."""
+    file = Path(os.path.abspath(path))  # noqa: PTH100 (links keep their names)
+    for folder in (folder for folder in file.parents if os.path.isdir(folder / BATCH_FOLDER)):  # noqa: PTH112
+        name = os.path.splitext(file.relative_to(folder))[0]  # noqa: PTH122 (a name may end in anything)
+        if file == folder / FAILURES or batch_record(folder, name).exists():
+            return True
+    return False
+
+
 def _conversation_files(root: Path, avoided: set[str], skipped: dict[str, list[str]]) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise ErcError(f"{error.filename}: cannot be read: {error.strerror}") from error
@@ -69,7 +86,7 @@ def _conversation_files(root: Path, avoided: set[str], skipped: dict[str, list[s
     for parent, folders, names in os.walk(root, onerror=refuse):
         entered = []
         for folder in (Path(parent, name) for name in sorted(folders) if not is_litter(name)):
-            if os.path.realpath(folder) in avoided or (folder / BATCH_FOLDER).is_dir():
+            if os.path.realpath(folder) in avoided:
                 skipped["erc's own output"].append(str(folder))
             elif folder.is_symlink():
                 skipped["links to folders"].append(str(folder))
@@ -79,13 +96,17 @@ def _conversation_files(root: Path, avoided: set[str], skipped: dict[str, list[s
         for file in (Path(parent, name) for name in names if not is_litter(name)):
             if file.suffix.lower() not in SUFFIXES or file.stem.lower() in _PAPERWORK or not file.is_file():
                 skipped["files of other kinds"].append(str(file))
-            elif (avoided and os.path.realpath(file) in avoided) or _is_own_output(file):
+            elif (
+                (avoided and os.path.realpath(file) in avoided)
+                or is_batch_output(file)
+                or _has_predictions(file)
+            ):
                 skipped["erc's own output"].append(str(file))
             else:
                 yield file
 
 
-def _is_own_output(file: Path) -> bool:
+def _has_predictions(file: Path) -> bool:
     names: list[str] = []
     with suppress(OSError, ErcError):
         if file.suffix.lower() == ".parquet":

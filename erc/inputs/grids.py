@@ -30,6 +30,7 @@ HEADER_ROWS = 30  # How far down the header may be, under titles and comments.
 # The first is no delimiter at all: under a header of one cell, a comma is part of the text.
 _DELIMITERS = "\x1f,;\t|"
 _TOTALS = ("total", "totals", "grandtotal", "sum")
+_RULE = re.compile(r"[:\s]*---[-+:\s]*")
 _SWALLOWED_ROW = re.compile(r"\n[^\t\n]+\t")
 
 
@@ -44,7 +45,7 @@ def find_header(head: Sequence[Row], chosen: Chosen) -> int | None:
         score, is_wider = header_score(cells, chosen), all(_width(cells) > _width(c) for _, c in head[:index])
         if score > 1 and (found is None or _width(cells) > _width(head[found][1])):
             return index
-        if score and is_wider:
+        if score and (is_wider or (found is None and index == 1 and _width(head[0][1]) == 1)):
             found = index
     if found is None and len(head) > 1:  # A row may hold a whole dialogue, as a printed list.
         pairs = zip(head[0][1], head[1][1], strict=False)
@@ -85,6 +86,8 @@ def grid_records(
             notes.count("Rows of totals, skipped", row)
         elif len(cells) == 1 < len(names) and str(first).startswith("#"):
             notes.count("Comments, skipped", row)
+        elif row == header_row + 1 and _RULE.fullmatch("".join(map(str, cells))):
+            notes.count("Rules under the header, skipped", row)  # as in Markdown
         elif len(cells) < len(names):
             raise ErcError(
                 f"{source}, row {row}: has {len(cells)} of the header's {len(names)} cells, so they cannot "
@@ -155,7 +158,7 @@ def _is_quoted(lines: Callable[[], Iterable[str]], source: Path | str) -> bool:
         if not any("\n" in cell and _SWALLOWED_ROW.search(cell) for _, cells in rows for cell in cells):
             return True
         # Either a cell holds tabs and line breaks, or two stray quotation marks have swallowed whole rows.
-        tabs = dropwhile(not_, (line.count("\t") for line in lines() if line != "\n"))
+        tabs = dropwhile(not_, (line.count("\t") for line in lines() if line.strip(" \n")))
         return len(set(tabs)) > 1
     return False
 

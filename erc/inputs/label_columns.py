@@ -13,7 +13,7 @@ _VOTES = [
     for pattern in (
         r" (?:rater|annotator) \d+ (?:label|emotion) ",
         r" (?:emotion|label|vote) (?:rater|annotator)? \d+ ",
-        r" (?:rater|annotator) \d+ ",
+        r" (?:rater|annotator)(?: \d+|[\s_.-][a-z]) ",
     )
 ]
 _CLASS_PREFIX = re.compile(r"\s*(?:labels?|emotions?|class|is)(?:[\s_.:=-]+|(?=\d))(?=.)", re.IGNORECASE)
@@ -53,6 +53,15 @@ def class_in(name: Any) -> str:
     """The class that a column such as `label_2`, `is_sad` or `joy` stands for."""
     prefix = _CLASS_PREFIX.match(name := str(name))
     return name[prefix.end() if prefix else 0 :].strip().lower()
+
+
+def are_one_hot(cells: Sequence[Any]) -> bool:
+    """Whether every cell is a list such as [0, 1, 0]. Raters who vote 0 or 1 would not always give one 1."""
+    lists = (cell for cell in cells if isinstance(cell, list) or (isinstance(cell, str) and cell[:1] == "["))
+    flags = [sorted(parse_labels(cell)) for cell in lists if parses(parse_labels, cell)]
+    if len(flags) < 3 or len(flags) < sum(not is_blank(cell) for cell in cells):
+        return False
+    return len(flags[0]) > 1 and all(row == ["0"] * (len(flags[0]) - 1) + ["1"] for row in flags)
 
 
 def _are_classes(names: Sequence[Any], sample: Sequence[Mapping[str, Any]]) -> bool:

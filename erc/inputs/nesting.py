@@ -7,7 +7,7 @@ import reprlib
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from erc.inputs.cells import SPLIT_NAMES, is_blank, is_part, listed
 from erc.inputs.columns import (
@@ -20,6 +20,7 @@ from erc.inputs.columns import (
     plain_name,
 )
 from erc.inputs.notes import Notes
+from erc.inputs.speaker_names import named_turns
 from erc.model.errors_erc import ErcError, located
 
 Records = Iterable[tuple[int, Any]]  # Each with its line or row in the file.
@@ -43,8 +44,10 @@ class Split(NamedTuple):
     record: Any
 
 
-def document_records(document: Any, source: Path | str, chosen: Chosen, notes: Notes) -> list[Any]:
-    """The turns or dialogues of a parsed JSON document."""
+def document_records(
+    document: Any, source: Path | str, chosen: Chosen, notes: Notes, may_be_turn: bool = False
+) -> list[Any]:
+    """The turns or dialogues of a parsed JSON document, which `may_be_turn` itself if it is one of lines."""
     if not isinstance(document, dict):
         if isinstance(document, str) or not isinstance(document, Iterable):
             raise ErcError(
@@ -71,8 +74,10 @@ def document_records(document: Any, source: Path | str, chosen: Chosen, notes: N
     if fields_named(document, chosen) & {"text", "audio"}:
         if len(objects) == len(document) > 0 and all(one.keys() == objects[0].keys() for one in objects):
             return [{name: column[row] for name, column in document.items()} for row in objects[0]]  # pandas'
-        if not any(isinstance(items[0], dict) and not is_part(items[0]) for items in lists.values()):
-            return [document]
+        if not _has_records(document, depth=0 if may_be_turn else 3):
+            return (
+                [document] if may_be_turn or _is_whole_turn(document, chosen) else _refuse(document, source)
+            )
     elif len(lists) == 1 and not (len(document) == 1 and re.search(r"\d", str(*lists))):
         return next(iter(lists.values()))
     elif lists and all(_holds_turns(items, chosen) for items in lists.values()):
@@ -135,7 +140,37 @@ def with_printed_lists(records: Records, chosen: Chosen) -> Records:
         yield row, record
 
 
+def with_transcripts(records: Records, chosen: Chosen) -> Records:
+    """A row whose `transcript` is several `Name: text` lines is a dialogue, if it has no speaker or label."""
+    key = None
+    for count, (row, record) in enumerate(records):
+        if count == 0 and isinstance(record, dict):
+            texts = [
+                name for name in _holders(tuple(record), _frozen(chosen)) if plain_name(name) in TURN_LISTS
+            ]
+            is_turn = fields_named(record, chosen) & {
+                "speaker",
+                "labels",
+                "audio",
+                "start",
+                "start_ms",
+                "turn",
+            }
+            key = next(
+                (name for name in texts if not is_turn and fields_named([name], chosen) >= {"text"}), None
+            )
+        if key and isinstance(record, dict) and isinstance(cell := record.get(key), str):
+            turns = [{"speaker": name, key: text} for name, text in named_turns(cell)]
+            record = record | {key: turns} if turns else record
+        yield row, record
+
+
 def _unknown(document: dict[Any, Any], lists: dict[Any, Any], chosen: Chosen) -> ErcError:
+    if not lists and _has_records(document, depth=3):
+        return ErcError(
+            f"is no format that erc knows. Its keys are {listed(document)}. Save the list of turns alone, "
+            "and name the key of their words with --column text=NAME"
+        )
     if not lists:
         return no_content(document, chosen, "keys")
     inner = "; ".join(
@@ -148,6 +183,28 @@ def _unknown(document: dict[Any, Any], lists: dict[Any, Any], chosen: Chosen) ->
         f"{inner or 'it holds lists of lists'}. "
         "Save the list of turns alone, and name the key of their words with --column text=NAME"
     )
+
+
+def _has_records(value: dict[Any, Any], depth: int) -> bool:
+    """Whether there is a list of objects inside, beside which `text` would be their summary and no turn."""
+    return any(
+        _has_records(item, depth - 1)
+        if isinstance(item, dict) and depth
+        else _is_records(item) and isinstance(item[0], dict) and not is_part(item[0])
+        for item in value.values()
+    )
+
+
+def _is_whole_turn(document: dict[Any, Any], chosen: Chosen) -> bool:
+    """False of what a service answers in place of a transcript, such as {"status": 404, "message": "No"}."""
+    fields = fields_named((key for key, value in document.items() if value is not None), chosen)
+    is_plain = bool(chosen) or "audio" in fields or isinstance(document.get("text"), str)
+    return is_plain or fields >= {"text", "speaker"}
+
+
+def _refuse(document: dict[Any, Any], source: Path | str) -> NoReturn:
+    values = listed((f"{key}={reprlib.repr(value)}" for key, value in document.items()), 10)
+    raise ErcError(f"{source}: is one object, and neither a conversation nor a turn with `text`: {values}")
 
 
 def _is_records(value: Any) -> bool:

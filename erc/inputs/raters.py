@@ -1,5 +1,6 @@
 """Tables that give each rater a row, and the numbers that stand for "no label"."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -25,7 +26,7 @@ def join_raters(dialogues: Sequence[tuple[Dialogue, list[Marks]]], notes: Notes)
         repeats = [turn for one, marks in dialogues for turn in _repeats(one, marks, by_item)]
         # Without ids, a few short replies that are equal by chance are no evidence.
         is_sure = (
-            has["turn"] or (by_item and has["item"]) or 2 * sum(map(_is_distinctive, repeats)) > len(repeats)
+            has["turn"] or (by_item and has["item"]) or 2 * sum(map(_is_distinctive, repeats)) >= len(repeats)
         )
         if repeats and ((has["rater"] and is_sure) or 4 * len(repeats) >= rows):
             for dialogue, marks in dialogues:
@@ -56,8 +57,9 @@ def _keys(dialogue: Dialogue, marks: list[Marks], by_item: bool) -> Iterable[tup
     """What the rows of one turn have in common. A rater's second "Okay." is the second turn that says so."""
     seen: Counter[Any] = Counter()
     for turn, mark in zip(dialogue["turns"], marks, strict=True):
-        said = tuple(turn[name] for name in ("speaker", "text", "audio", "channel", "start", "end"))
-        key = said, str(mark.turn), str(mark.item) if by_item else None
+        said = tuple(turn[name] for name in ("speaker", "audio", "channel", "start", "end"))
+        words = " ".join(unicodedata.normalize("NFKC", turn["text"] or "").split())
+        key = said, words, str(mark.turn), str(mark.item) if by_item else None
         if mark.rater is not None:
             seen[key, str(mark.rater)] += 1
         yield key, seen.get((key, str(mark.rater)))

@@ -1,13 +1,14 @@
 """Entries, which every format yields, become dialogues of checked turns."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from erc.inputs import cells
 from erc.inputs.cells import SPLIT_NAMES, is_blank
+from erc.inputs.compact import Compactor
 from erc.inputs.notes import Notes
 from erc.inputs.order import Marks, in_spoken_order
 from erc.inputs.raters import join_raters
@@ -16,7 +17,6 @@ from erc.model.limits_erc import MAX_FILE_ROWS, MAX_TURN_SECONDS
 from erc.model.turns_erc import Dialogue
 
 _URL = re.compile(r"\s*[a-z][a-z\d+.-]+://", re.IGNORECASE)
-_SHAPES, _SHARED_VALUES = 100, 20_000
 _MARKED = frozenset(Marks._fields)
 
 
@@ -27,33 +27,6 @@ class Entry(NamedTuple):
     fields: dict[str, Any]  # by erc's names, and not parsed yet
     columns: dict[str, Any] | None = None  # all of a table's row, by the user's names
     nest: int = 0  # the number of its dialogue, in a file that nests the turns in dialogues
-
-
-class _Compactor:
-    """Copies dicts in about half the memory, which a million rows need."""
-
-    def __init__(self) -> None:
-        self.shapes: dict[tuple[Any, ...], type] = {}
-        self.values: dict[str, str] = {}
-
-    def keys(self, original: dict[Any, Any]) -> Any:
-        """The attributes of a class's objects are dicts that store their keys only once (PEP 412)."""
-        if (shape := self.shapes.get(names := tuple(original))) is None:
-            if len(self.shapes) >= _SHAPES:
-                return original
-            shape = self.shapes[names] = type("Shape", (), {})
-        copy = vars(shape())
-        copy.update(original.items())
-        return copy
-
-    def keys_and_values(self, original: dict[Any, Any]) -> Any:
-        """Names, ids and labels recur, and are stored once too."""
-        if len(self.values) > _SHARED_VALUES:
-            self.values.clear()
-        shared = self.values.setdefault
-        return self.keys(
-            {name: shared(v, v) if type(v) is str and len(v) < 40 else v for name, v in original.items()}
-        )
 
 
 def group_entries(
@@ -69,10 +42,10 @@ def group_entries(
 
     Without ids, `dialogue_id` is None. Audio paths are relative to `folder`, and not followed without one.
     """
-    dialogues: dict[tuple[Any, ...], Dialogue] = {}
+    dialogues: dict[Any, Dialogue] = {}
     marks: dict[int, list[Marks]] = defaultdict(list)  # by the id of the dialogue
     last_split: dict[tuple[Any, ...], str] = {}
-    compact = _Compactor()
+    compact = Compactor()
     for count, (row, fields, columns, nest) in enumerate(entries):
         where = fields.get("source", source)
         if count >= MAX_FILE_ROWS:
@@ -84,9 +57,13 @@ def group_entries(
                 last_split[name, nest] = split
         except ErcError as error:
             raise ErcError(f"{where}, row {row}: {error}") from None
-        key = split or last_split.get((name, nest)), name, nest, where
+        split = split or last_split.get((name, nest))
+        key = (split, name, nest, where) if split or nest or where != source else name
         if (dialogue := dialogues.get(key)) is None:
-            dialogue = dialogues[key] = {"dialogue_id": name, "source": where, "split": key[0], "turns": []}
+            dialogue = {"dialogue_id": name, "source": where, "split": split, "turns": []}
+            dialogue = dialogues[key] = compact.keys(dialogue)
+            if keep_columns and "threaded" in fields:
+                dialogue["threaded"] = True
         if keep_columns and columns is not None:
             turn["columns"] = compact.keys_and_values(columns)
         dialogue["turns"].append(compact.keys(turn))
@@ -94,10 +71,12 @@ def group_entries(
             marks[id(dialogue)].append(Marks._make(map(fields.get, Marks._fields)))
     if not dialogues:
         raise ErcError("; ".join([f"{source}: holds no turns", *(n for n in notes if "skipped" in n)]))
-    if len(dialogues) > 1:
-        for (_, name, nest, _), dialogue in dialogues.items():
-            dialogue["dialogue_id"] = name or (str(nest) if nest else None)
+    for key, dialogue in dialogues.items() if len(dialogues) > 1 else ():
+        if isinstance(key, tuple) and key[2]:  # its number among the nested dialogues
+            dialogue["dialogue_id"] = dialogue["dialogue_id"] or str(key[2])
     _check_ids(dialogues.values())
+    for one in dialogues.values():
+        _respell_speakers(one["turns"], notes)
     marked = [
         (one, own) for one in dialogues.values() if len(own := marks.get(id(one), [])) == len(one["turns"])
     ]
@@ -113,6 +92,16 @@ def name_dialogues(dialogues: list[Dialogue], source: Path | str) -> list[Dialog
         if not one["dialogue_id"]:
             one["dialogue_id"] = Path(source).stem + (f"-{one['split']}" if len(dialogues) > 1 else "")
     return dialogues
+
+
+def _respell_speakers(turns: list[Any], notes: Notes) -> None:
+    """Within a dialogue, "Ana", "ANA" and "Ana." are one person, who gets the commonest spelling."""
+    names = Counter(turn["speaker"] for turn in turns if turn["speaker"])
+    usual = {cells.plain_speaker(name): name for name, _ in reversed(names.most_common())}
+    for turn in turns if len(usual) < len(names) else ():
+        if turn["speaker"] and turn["speaker"] != (name := usual[cells.plain_speaker(turn["speaker"])]):
+            notes.count("Speakers' names that differ only in case or form, read as one", turn["row"])
+            turn["speaker"] = name
 
 
 def _check_ids(dialogues: Iterable[Dialogue]) -> None:

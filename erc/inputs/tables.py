@@ -1,50 +1,61 @@
 """Records under the user's own column names become entries, by a mapping that is printed."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from erc.inputs.cells import is_blank, listed, parse_count, parse_text
+from erc.inputs.cells import are_milliseconds, is_blank, listed, parse_count, parse_labels, parse_time
 from erc.inputs.columns import Chosen, Columns, Sample, described, match_columns, named_column, no_content
-from erc.inputs.label_columns import class_in
-from erc.inputs.nesting import Flat, Records, flatten, inherited_columns
+from erc.inputs.label_columns import are_one_hot, class_in
+from erc.inputs.model_logs import ASSISTANTS, is_unspoken, role_of
+from erc.inputs.nesting import Flat, Records, flatten, inherited_columns, with_transcripts
 from erc.inputs.notes import Notes
 from erc.inputs.rows import Entry
 from erc.model.errors_erc import ErcError
 
 SAMPLE_ROWS = 1000  # whose cells decide what a doubtful name means
-_NOT_SPOKEN = ("system", "developer", "tool", "function", "ipython", "observation", "function_call")
-_ASSISTANTS = ("assistant", "model", "gpt")
+_MEASURE = re.compile(r"-?\d*\.\d*[1-9]|\[.*")  # which names nothing
 
 
 def table_entries(
     records: Records, source: Path | str, chosen: Chosen, notes: Notes, *, count_turns: bool = False
 ) -> Iterator[Entry]:
     """With `count_turns`, a turn's row is its position, for documents that have no rows of their own."""
-    flats = flatten(records, source, chosen)
+    flats = flatten(with_transcripts(records, chosen), source, chosen)
     head = list(islice(flats, SAMPLE_ROWS))
     _check_chosen(head, source, chosen)
     sample = [flat.record for flat in head]
-    has_assistant = any(_role(record) in _ASSISTANTS for record in sample)
+    roles = {str(role_of(record, in_log=True)).lower() for record in sample}
+    has_assistant, described_fields = not roles.isdisjoint(ASSISTANTS), set[str]()
+    in_log = has_assistant and "user" in roles
     mappings: dict[tuple[Any, ...], tuple[Columns, list[tuple[str, Any]]]] = {}
     last_nest = None
     for count, (row, record, nest, inherited, around) in enumerate(chain(head, flats), 1):
         row, opens, last_nest = count if count_turns else row, nest != last_nest, nest
         try:
-            role = _role(record)
+            role = role_of(record, in_log)
             # Without an assistant, "system" is the speaker of that name in task-oriented corpora.
-            if role and is_unspoken(record) and (role != "system" or has_assistant or opens):
+            if role and is_unspoken(record, in_log) and (role.lower() != "system" or has_assistant or opens):
                 notes.count("System and tool messages, skipped", row)
                 continue
             if (names := tuple(record)) not in mappings:
-                columns = match_columns(
-                    names, [r for r in sample if record.keys() <= r.keys()] or [record], chosen
-                )
+                alike = [other for other in sample if record.keys() <= other.keys()] or [record]
+                columns = match_columns(names, alike, chosen)
                 if not ({"text", "audio"} & (columns.keys() | inherited.keys())):
                     raise no_content(names, chosen, "columns" if not (count_turns or nest) else "keys")
-                if not mappings:
-                    _describe(columns, Flat(row, record, nest, inherited, around), sample, chosen, notes)
+                _check_unit(columns, alike, chosen)
+                if not described_fields.issuperset(columns):
+                    notes.say(f"Columns read: {described(inherited_columns(around, chosen) | columns)}")
+                    described_fields.update(columns)
+                if not mappings and len(sample) > 1:
+                    _suggest(columns, record, nest, sample, chosen, notes)
+                if "labels" in columns and are_one_hot([other[columns["labels"]] for other in alike]):
+                    notes.say(
+                        f"The lists in {columns['labels']} are one-hot, so a class is a position, from 0"
+                    )
+                    columns["one_hot"] = [columns["labels"]]
                 if len(mappings) > SAMPLE_ROWS:
                     mappings.popitem()
                 mappings[names] = columns, [pair for pair in columns.items() if not isinstance(pair[1], list)]
@@ -61,11 +72,6 @@ def table_entries(
         )
 
 
-def is_unspoken(record: dict[str, Any]) -> bool:
-    """Whether this is a system or tool message in a language model's log."""
-    return (role := _role(record)) in _NOT_SPOKEN or _is_call(record, role)
-
-
 def _check_chosen(head: list[Flat], source: Path | str, chosen: Chosen) -> None:
     names = dict.fromkeys(name for flat in head for name in (*flat.around, *flat.record)) if chosen else {}
     for field, wanted in chosen.items():
@@ -76,42 +82,37 @@ def _check_chosen(head: list[Flat], source: Path | str, chosen: Chosen) -> None:
                 )
 
 
-def _role(record: dict[str, Any]) -> str | None:
-    """That of a message in a language model's log."""
-    if "role" in record and ("content" in record or "tool_calls" in record or "function_call" in record):
-        return str(record["role"])
-    return str(record["from"]) if "from" in record and "value" in record else None
-
-
-def _is_call(record: dict[str, Any], role: str | None) -> bool:
-    """Whether a message only calls a tool or brings its result."""
-    if role is None or "value" in record:
-        return False
-    content = record.get("content")
-    if isinstance(content, list):
-        return not parse_text(content) and any(
-            "tool" in str(p.get("type")) for p in content if isinstance(p, dict)
-        )
-    return is_blank(content) and (
-        content is None or bool(record.get("tool_calls") or record.get("function_call"))
-    )
-
-
 def _votes(record: dict[str, Any], columns: Columns) -> list[Any]:
+    if "one_hot" in columns:
+        flags = parse_labels(record[columns["labels"]])
+        return [[str(position)] * parse_count(flag) for position, flag in enumerate(flags)]
     if "votes" in columns:
         return [record[name] for name in columns["votes"]]
     return [[class_in(name)] * parse_count(record[name]) for name in columns["counts"]]
 
 
-def _describe(columns: Columns, flat: Flat, sample: Sample, chosen: Chosen, notes: Notes) -> None:
-    """Say what was read, and point out columns that might hold a field that was not found."""
-    notes.say(f"Columns read: {described(inherited_columns(flat.around, chosen) | columns)}")
+def _check_unit(columns: Columns, sample: Sample, chosen: Chosen) -> None:
+    if columns.keys() >= {"start", "end", "text"} and "start" not in chosen:
+        start, end, text = columns["start"], columns["end"], columns["text"]
+        if are_milliseconds((row[start], row[end], row[text]) for row in sample):
+            first = next(row for row in sample if not (is_blank(row[start]) or is_blank(row[end])))
+            raise ErcError(
+                f"the turn lasts {parse_time(first[end]) - parse_time(first[start]):g} s, and "
+                f"nobody speaks as slowly as this table says. If its times are milliseconds, add --column "
+                f"start_ms={start} --column end_ms={end}; if they are seconds, add --column start={start}"
+            )
+
+
+def _suggest(
+    columns: Columns, record: dict[str, Any], nest: int, sample: Sample, chosen: Chosen, notes: Notes
+) -> None:
+    """Point out columns that might hold a field that was not found."""
     used = {name for value in columns.values() for name in (value if isinstance(value, list) else [value])}
-    unused = (name for name in flat.record if name not in used)
+    unused = (name for name in record if name not in used and not _MEASURE.fullmatch(str(record[name])))
     recurring = [name for name in unused if len({str(row.get(name)) for row in sample}) < max(len(sample), 4)]
     missing = [field for field in ("dialogue_id", "speaker") if field not in {*columns, *chosen}]
-    for field in missing if len(sample) > 1 else ():
-        is_implied = field == "dialogue_id" and flat.nest
+    for field in missing:
+        is_implied = field == "dialogue_id" and nest
         if recurring and not is_implied:
             notes.say(
                 f"No column is read as {field}. "

@@ -3,20 +3,24 @@
 import io
 import json
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from erc.model.errors_erc import ErcError, located
-from erc.model.limits_erc import MAX_TEXT_FILE_BYTES
+from erc.model.limits_erc import MAX_JSON_BYTES, MAX_TEXT_FILE_BYTES
 
 MAX_FOLDER_DEPTH = 4
 # Text packs about 3 to 1 and a sheet of repeated rows 30 to 1. Small archives may pack as well as they like.
 MAX_PACKING_RATIO = 100
 SMALL_ARCHIVE_BYTES = 16 << 20
+_BLOCK_CHARACTERS = 1 << 20
+_SPACE, _AFTER_ITEM = re.compile(r"\s*"), re.compile(r"\s*([,\]])")
 
 
 def check_size(size: int) -> None:
@@ -66,6 +70,30 @@ def parse_json(text: str, source: Path | str) -> Any:
         raise ErcError(f"{source}: the JSON is nested too deeply") from error
     except ValueError as error:
         raise ErcError(f"{source}: not valid JSON: {error}") from error
+
+
+def list_items(file: TextIO) -> Iterator[Any]:
+    """The objects of a JSON list, each parsed as it is asked for."""
+    decoder, text, position = json.JSONDecoder(), file.read(_BLOCK_CHARACTERS).lstrip()[1:], 0
+    for number in count(1):
+        while True:
+            try:
+                item, end = decoder.raw_decode(text, _SPACE.match(text, position).end())  # type: ignore[union-attr]
+                if after := _AFTER_ITEM.match(text, end):
+                    break
+                cause = "Expecting ',' delimiter"
+            except (ValueError, RecursionError) as error:
+                cause = getattr(error, "msg", str(error))
+            text, position = text[position:], 0
+            if len(text) > MAX_JSON_BYTES or not (more := file.read(max(len(text), _BLOCK_CHARACTERS))):
+                raise ErcError(f"item {number:,} is not valid JSON, or is too large: {cause}")
+            text += more
+        yield item
+        position = after.end()
+        if after[1] == "]":
+            if (text[position:] + file.read(_BLOCK_CHARACTERS)).strip():
+                raise ErcError("not valid JSON: something follows the end of the list")
+            return
 
 
 @contextmanager

@@ -22,9 +22,9 @@ _TYPED = ("start", "end", "channel", "labels", "turn")
 
 
 def file_rows(dialogues: Sequence[Dialogue], placed: bool = True) -> Iterator[Row]:
-    """One file's rows: a table's in its own order, and any other's as spoken.
+    """One file's rows: a table's in its own order, and any other's, or `threaded` replies, as spoken.
 
-    Each has its `dialogue_id` and, if it is `placed`, its `source` and the number of its `turn`.
+    Each has its `dialogue_id`, the number of its `turn` and, if it is `placed`, its `source`.
     """
     sheets = {source: n for n, source in enumerate(dict.fromkeys(one.get("source") for one in dialogues))}
     places = [
@@ -33,15 +33,11 @@ def file_rows(dialogues: Sequence[Dialogue], placed: bool = True) -> Iterator[Ro
         for number, turn in enumerate(dialogue["turns"], 1)
         for copy in (turn, *turn.get("more_rows", ()))
     ]
-    if all("columns" in copy and "row" in copy for *_, copy in places):
+    if all("columns" in copy and "row" in copy and "threaded" not in one for one, *_, copy in places):
         places.sort(key=lambda place: (sheets[place[0].get("source")], place[3]["row"]))
     for dialogue, number, turn, copy in places:
-        fields = {
-            "source": dialogue.get("source"),
-            "dialogue_id": dialogue.get("dialogue_id"),
-            "turn": number,
-        }
-        fields = (fields if placed else {"dialogue_id": fields["dialogue_id"]}) | turn | copy
+        fields = {"source": dialogue.get("source")} if placed else {}
+        fields |= {"dialogue_id": dialogue.get("dialogue_id"), "turn": number} | turn | copy
         fields.pop("more_rows", None)
         yield fields.pop("columns", {}), fields
 

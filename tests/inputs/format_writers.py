@@ -124,6 +124,14 @@ lines(
     "Call - Transcript\n",
     "Meeting ended after 01:00:00 👋",
 )
+lines("teams-copied.txt", "{name}\n0 minutes 3 seconds{short}\n{name} 0 minutes 3 seconds\n{text}\n", 1000)
+lines("teams-one-line.txt", "{name}   {short}   {text}\n", 1000)
+lines("name-below.txt", "{clock}\n{name}\n{text}\n\n", 1000)
+lines("range.txt", "{start} - {end} | {name}\n{text}\n\n", 1)
+lines("time-after-colon.txt", "{name}: [{clock}] {text}\n", 1000)
+lines("irc.txt", "[{clock}] <{name}> {text}\n", 1000)
+lines("slack-copied.txt", "{name}  7:03 PM\n{text}\n")
+lines("webex.vtt", '{n} "{name}" (12)\n{start} --> {end}\n{markup}\n\n', 1, "WEBVTT\n\n")
 lines("zoom-saved.txt", "[{name}] {clock}\n{text}\n\n")
 lines("zoom-chat.txt", "{clock} From {name} to Everyone:\n\t{text}\n")
 lines("zoom-chat-old.txt", "{clock}\t From  {name} : {text}\n")
@@ -138,6 +146,9 @@ for locale, date in {
     "zh": "2026/5/3 下午7:03 - ",
     "ar": "\u200f٣\u200f/٥\u200f/٢٠٢٦، ٧:٠٣ م - ",
     "iphone": "[03.05.26, 19:03:10] ~\u202f",
+    "old-android": "May 3, 2026, 7:03 PM - ",
+    "time-first": "19:03, 03/05/2026 - ",
+    "old-iphone": "03/05/2026, 19:03:10: ",
     "web": "[19:03, 03/05/2026] ",
 }.items():
     lines(f"whatsapp-{locale}.txt", date + "{name}: {text}\n", head=f"{date}Ana added Ben\n")
@@ -347,3 +358,61 @@ def sharegpt(turns):
 @writes("label-studio.json")
 def label_studio(turns):
     return [{"id": 1, "data": {"talk": [{"author": n, "text": t} for n, t, *_ in turns]}, "annotations": []}]
+
+
+@writes("azure-sdk.jsonl", 1)
+def azure_sdk(turns):
+    said = (
+        {
+            "RecognitionStatus": "Success",
+            "DisplayText": t,
+            "SpeakerId": n,
+            "Offset": s * 10**4,
+            "Duration": 10,
+        }
+        for n, t, s, _ in turns
+    )
+    return "".join(json.dumps(one) + "\n" for one in said)
+
+
+@writes("teams.json", 1)
+def teams_json(turns):
+    said = [
+        {"speakerDisplayName": n, "text": t, "startOffset": clock(s), "endOffset": clock(e)}
+        for n, t, s, e in turns
+    ]
+    return {"entries": said}
+
+
+@writes("meet.json")
+def meet_json(turns):
+    said = [{"participant": f"participants/{n}", "text": t, "startTime": stamp(s)} for n, t, s, _ in turns]
+    return {"transcriptEntries": said}
+
+
+@writes("zendesk.ndjson")
+def zendesk_tickets(turns):
+    return json.dumps({"id": 1, "subject": "", "comments": []}) + "\n" + json.dumps(zendesk(turns))
+
+
+@writes("messenger-encrypted.json")
+def messenger_encrypted(turns):
+    return {
+        "threadName": "a",
+        "messages": [{"senderName": n, "text": t, "timestamp": s} for n, t, s, _ in turns],
+    }
+
+
+@writes("openai-responses.json")
+def openai_responses(turns):
+    *said, reply = (
+        {"type": "message", "role": "user", "name": n, "content": [{"type": "text", "text": t}]}
+        for n, t, *_ in turns
+    )
+    tools = [{"type": kind, "call_id": "1"} for kind in ("function_call", "function_call_output")]
+    return {"input": [*said, *tools], "output": [{"type": "reasoning"}, reply]}
+
+
+@writes("call-in-a-cell.csv")
+def call_in_a_cell(turns):
+    return delimited([["call_id", "transcript"], [7, "\n".join(f"{n}: {t}" for n, t, *_ in turns)]])

@@ -2,6 +2,7 @@
 
 import json
 import tracemalloc
+from pathlib import Path
 
 import datasets
 import openpyxl
@@ -9,6 +10,7 @@ import pandas
 import pytest
 
 from erc.inputs import documents, find_files, read_conversations
+from erc.inputs.folders import batch_record
 from erc.model.errors_erc import ErcError
 
 
@@ -105,6 +107,12 @@ def test_turns_are_put_in_the_order_spoken(read, column, cells, order):
     assert any("moved" in note for note in dialogues[0]["notes"]) == (order != "abc")
 
 
+def test_a_name_in_another_case_is_the_same_speaker(read):
+    dialogues = read("speaker,text\nANA,a\nAna,b\nA,c\na,d\nAna,e\n")
+    assert field(dialogues, "speaker") == ["Ana", "Ana", "A", "a", "Ana"]
+    assert dialogues[0]["notes"][-1].endswith("read as one: 1 (row 2)")
+
+
 def test_clips_with_their_own_clocks_keep_their_order(read):
     assert field(read("text,audio,start\na,1.wav,3\nb,2.wav,0\n"), "text") == ["a", "b"]
 
@@ -131,6 +139,9 @@ def test_clips_with_their_own_clocks_keep_their_order(read):
             [["sad", "mad"], ["joy", "joy"]],
         ),
         ("turn,rater,text,label\n1,A,ok,sad\n2,B,ok,joy", [["sad"], ["joy"]]),
+        ('text,label\na,"[0, 1]"\nb,"[1, 0]"\nc,"[0, 1]"', [["1"], ["0"], ["1"]]),
+        ('text,label\na,"[0, 1]"\nb,"[1, 1]"\nc,"[0, 1]"', [["0", "1"], ["1", "1"], ["0", "1"]]),
+        ("text,label\na,2.000e+00\nb,−1\nc,0", [["2"], None, ["0"]]),
         ("text,label\nok,sad\nok,joy", [["sad"], ["joy"]]),
     ],
 )
@@ -193,8 +204,8 @@ def test_a_folder_says_what_it_leaves_out(tmp_path):
         "a.txt": "Ana: hi",
         "b.pdf": "",
         "c.csv": "text,entropy,agreement,modalities\n",
-        "out/.erc/x": "",
-        "out/a.txt": "",
+        batch_record(Path("out"), "a.wav"): "",
+        "out/a.wav.txt": "",
     }
     for name, text in contents.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -202,7 +213,7 @@ def test_a_folder_says_what_it_leaves_out(tmp_path):
     notes = []
     assert find_files([tmp_path], note=notes.append) == [str(tmp_path / "a.txt")]
     assert sorted(note.split(": ", 1)[1] for note in notes) == [
-        "Skipped erc's own output: 2 (c.csv, out)",
+        "Skipped erc's own output: 2 (c.csv, out/a.wav.txt)",
         "Skipped files of other kinds: 1 (b.pdf)",
     ]
 

@@ -8,8 +8,9 @@ from format_writers import WRITERS
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from erc.inputs import read_conversations
+from erc.inputs import documents, read_conversations, text_files
 from erc.model.errors_erc import ErcError
+from erc.model.table_rows_erc import file_rows
 
 CASES = Path(__file__).parents[3] / "shared/cases/transcripts"
 NAMES = ["Ana", "Téo Vance", "Holt, Mira", "Speaker 2", "小明", "O'Neil"]
@@ -146,6 +147,21 @@ def test_in_whatsapp_only_a_dated_line_starts_a_message(tmp_path):
             ["See you at 10:30 Listen: no", "Oh"],
         ),
         ("a.txt", "Ana: Bring\n- Eggs: two\nBen: Fine", ["Bring - Eggs: two", "Fine"]),
+        (
+            "a.txt",
+            "Hint: a\nB.\nC.\nD.\nHint: e\nF.\nG.",
+            ["Hint: a", "B.", "C.", "D.", "Hint: e", "F.", "G."],
+        ),
+        ("a.txt", "Subject: Flat\nAna: It shows\n00:00:00\nBen: Oh\nAna: Yes", ["It shows", "Oh", "Yes"]),
+        ("a.txt", "Doctor: Well?\nSubject: No\nDoctor: Why?\nSubject: So", ["Well?", "No", "Why?", "So"]),
+        ("a.txt", "Ana\nHi\n\nBen\nOkay\n\nAna\nBye\n", ["Hi", "Okay", "Bye"]),
+        ("a.md", "## User\n\nHi\n\n## Bot\n\nOkay\n\n## User\n\nBye\n", ["Hi", "Okay", "Bye"]),
+        ("a.txt", "ana 0:01\nHi\nben 0:03\nOh\nana 0:05\nSo\nana Transkription beendet", ["Hi", "Oh", "So"]),
+        ("a.txt", "Ana - Hi - you\nBen - Oh\nAna - So", ["Hi - you", "Oh", "So"]),
+        ("a.txt", '0:02:10\tAna:\tHi\n0:02:14\tBen:\tReacted to "Hi" with 👍', ["Hi"]),
+        ("a.txt", "\u200e[3/5/26, 19:03:10] Ana: Look \u200eimage omitted", ["Look"]),
+        ("a.txt", "| speaker | text |\n|---|---|\n| Ana | Hi |", ["Hi"]),
+        ("a.txt", "[0:01] Hello\n[0:04] I was thinking.", ["Hello", "I was thinking."]),
         ("a.txt", "0:01\nhello\n0:04\nthere\n", ["hello", "there"]),
         (
             "a.json",
@@ -159,6 +175,35 @@ def test_in_whatsapp_only_a_dated_line_starts_a_message(tmp_path):
 )
 def test_words_that_look_like_layout_stay_words(tmp_path, name, content, expected):
     assert [text for (text,) in said(read(tmp_path, name, content), "text")] == expected
+
+
+def test_teams_milliseconds_are_not_padded(tmp_path):
+    text = "0:0:2.90 --> 0:0:2.480\nAna\nHi\n0:0:7.0 --> 0:0:8.180\nBen\nOh"
+    assert said(read(tmp_path, "a.txt", text), "start end") == [(2.09, 2.48), (7, 8.18)]
+
+
+def test_a_second_agent_is_another_speaker(tmp_path):
+    items = [{"ParticipantId": one, "ParticipantRole": "AGENT", "Content": "Hi"} for one in "aba"]
+    assert said(read(tmp_path, "a.json", {"Transcript": items}), "speaker") == [
+        ("AGENT",),
+        ("AGENT 2",),
+        ("AGENT",),
+    ]
+
+
+def test_a_large_list_is_read_an_item_at_a_time(tmp_path, monkeypatch):
+    turns = [("Ana", "Hi]", 0, 900), ("Ben", '"Oh",', 1000, 1900)]
+    lists = {name: value for name in WRITERS if isinstance(value := WRITERS[name][0](turns), list)}
+    whole = {name: read(tmp_path, name, value) for name, value in lists.items()}
+    monkeypatch.setattr(documents, "LARGE_LIST_BYTES", 0)
+    monkeypatch.setattr(text_files, "_BLOCK_CHARACTERS", 7)
+    assert len(whole) > 4 and {name: read(tmp_path, name, value) for name, value in lists.items()} == whole
+    for text, message in {
+        '[{"text": "a"}, {"text"': "item 2 is not valid",
+        '[{"text": "a"}] x': "follows",
+    }.items():
+        with pytest.raises(ErcError, match=message):
+            read(tmp_path, "a.json", text)
 
 
 def test_chatgpt_gives_the_branch_that_was_shown(tmp_path):
@@ -185,6 +230,7 @@ def test_tweets_are_grouped_into_threads(tmp_path):
         ("1", [("a",), ("b",), ("c",)]),
         ("9", [("z",)]),
     ]
+    assert [columns["tweet_id"] for columns, _ in file_rows(dialogues)] == ["1", "2", "3", "9"]
 
 
 @pytest.mark.parametrize(
@@ -196,6 +242,12 @@ def test_tweets_are_grouped_into_threads(tmp_path):
         ("a.json", {"results": {"transcripts": [{"transcript": "Hi"}]}}, "Amazon Transcribe.* lacks 'items'"),
         ("a.txt", "<!DOCTYPE html><p>Ana: hi", "is a web page"),
         ("a.txt", "{\\rtf1 Ana: hi}", "is an RTF document"),
+        ("a.json", {"status": "queued", "text": None}, "is one object.* status='queued'"),
+        ("a.json", {"text": "Hi", "result": {"parts": [{"said": "Hi"}]}}, "Its keys are text, result"),
+        ("a.json", [{"text": "Hi", "start": 250, "end": 900}], "--column start_ms=start --column end_ms=end"),
+        ("a.txt", "who,said\nAna,hi\nBen,yo", "columns, which are who, said"),
+        ("a.txt", "A [1.5-2.5]: Hi\nB [3.0-4.0]: Oh", "row 1: has times in a layout that erc does not know"),
+        ("a.txt", "=" * 62 + "\nGuild: Clay\n", "is a Discord export as text"),
         ("a.pdf", b"%PDF-1.7\0", "is a PDF"),
         ("a.py", "print('Ana: hi')", "no format that erc knows"),
     ],

@@ -28,9 +28,9 @@ ADAPTERS: list[Adapter] = [
     *whisper.ADAPTERS,
     *chat_exports.ADAPTERS,
     *label_studio.ADAPTERS,
+    *whatsapp.ADAPTERS,
     *subtitles.ADAPTERS,
     *tabular.ADAPTERS,
-    *whatsapp.ADAPTERS,
     *meetings.ADAPTERS,
     *named_lines.ADAPTERS,
 ]

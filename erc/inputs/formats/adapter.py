@@ -13,6 +13,7 @@ from erc.model.errors_erc import ErcError
 
 Fields = dict[str, Any]  # a turn, by erc's names
 PROSE_SUFFIXES = (".txt", ".md", ".docx", "")  # the files that may hold any kind of transcript
+_SAMPLED = 20  # The first conversations of a list may be empty, which tells no format.
 _WRAPPERS = 6  # how deep in a response or an export its conversations may lie
 
 
@@ -35,7 +36,10 @@ def json_adapter(
 
     def entries(document: Document) -> Iterator[Entry]:
         nests, rows = count(1), count(1)
-        for line, value in document.values():
+        values = document.values()
+        if document.is_sequence and claims([document.first_value]):  # A line is a message.
+            values = iter([(1, [value for _, value in values])])
+        for line, value in values:
             if not (conversations := list(found(value, claims))):
                 raise ErcError(f"{document.source}, row {line}: is not {name}, as the first row is")
             for conversation, nest in zip(conversations, nests, strict=False):
@@ -45,7 +49,12 @@ def json_adapter(
                 document.notes.count("Conversations without turns, skipped", number=not turns)
                 yield from (Entry(next(rows), fields, None, nest) for fields in turns)
 
-    return Adapter(name, lambda document: is_found(document, claims), entries)
+    def recognises(document: Document) -> bool:
+        return is_found(document, claims) or bool(
+            document.is_json and document.is_sequence and claims([document.first_value])
+        )
+
+    return Adapter(name, recognises, entries)
 
 
 def is_found(document: Document, claims: Callable[[Any], Any]) -> bool:
@@ -56,7 +65,7 @@ def found(value: Any, claims: Callable[[Any], Any], depth: int = _WRAPPERS) -> I
     if claims(value):
         yield value
     elif isinstance(value, list):
-        yield from value if value and claims(value[0]) else ()
+        yield from value if any(map(claims, value[:_SAMPLED])) else ()
     elif isinstance(value, dict) and depth and not _is_turn(value):
         for inner in value.values():
             if isinstance(inner, dict | list):

@@ -1,4 +1,4 @@
-"""The JSON that messengers, helpdesks and chat assistants export."""
+"""The JSON that messengers, helpdesks, meetings and chat assistants export."""
 
 import html
 import re
@@ -42,7 +42,16 @@ class _Prose(HTMLParser):
             self.parts.append(data)
 
 
+def _is_zendesk(ticket: Any) -> bool:
+    comment = first(ticket, None if isinstance(ticket, list) else "comments")
+    if isinstance(ticket, list):  # the comments alone
+        return has(comment, "author_id", "body", "public") and comment.get("type") == "Comment"
+    is_empty = has(ticket, "id", "subject") and ticket.get("comments") == []
+    return is_empty or (has(comment, "author_id") and any(key.endswith("body") for key in comment))
+
+
 def _zendesk(ticket: Any, notes: Notes) -> Iterator[Fields]:
+    ticket = {"comments": ticket} if isinstance(ticket, list) else ticket
     users = ticket.get("users") or ()
     names = {user["id"]: user.get("name") for user in users}
     if len(set(names.values())) < len(names):
@@ -77,7 +86,10 @@ def _intercom(conversation: Any, notes: Notes) -> Iterator[Fields]:
 
 
 def _messenger(thread: Any, notes: Notes) -> Iterator[Fields]:
-    """The newest message comes first, and each byte of UTF-8 is stored as a character of its own."""
+    """The newest message comes first, and each byte of UTF-8 is stored as a character of its own.
+
+    Encrypted chats are exported in order, as proper text and with other keys.
+    """
 
     def repaired(text: str) -> str:
         with suppress(UnicodeError):
@@ -85,14 +97,15 @@ def _messenger(thread: Any, notes: Notes) -> Iterator[Fields]:
         return text
 
     for message in thread["messages"]:
-        text = repaired(message.get("content") or "")
-        if "call_duration" in message or message.get("is_unsent") or _REACTION.fullmatch(text):
+        text = repaired(message.get("content") or "") or message.get("text") or ""
+        is_unsent = message.get("is_unsent") or message.get("isUnsent")
+        if "call_duration" in message or is_unsent or _REACTION.fullmatch(text):
             notes.count(_EVENTS)
         else:
             yield {
-                "speaker": repaired(message["sender_name"]),
+                "speaker": message.get("senderName") or repaired(message["sender_name"]),
                 "text": text,
-                "timestamp": message["timestamp_ms"],
+                "timestamp": message["timestamp_ms" if "sender_name" in message else "timestamp"],
             }
 
 
@@ -115,6 +128,13 @@ def _slack(messages: Any, notes: Notes) -> Iterator[Fields]:
         user = message.get("user") or message.get("username") or message.get("bot_id")
         text = html.unescape(_SLACK_MARKUP.sub(unmarked, message.get("text") or ""))
         yield {"speaker": names.get(user) or user, "text": text, "timestamp": message["ts"]}
+
+
+def _is_telegram(chat: Any) -> bool:
+    if not (has(chat, "messages") and isinstance(chat["messages"], list)):
+        return False
+    is_named = bool(_TELEGRAM_CHATS.fullmatch(str(chat.get("type"))))
+    return is_named or any(has(one, "type", "date", "from_id", "text") for one in chat["messages"][:20])
 
 
 def _telegram(chat: Any, notes: Notes) -> Iterator[Fields]:
@@ -140,6 +160,23 @@ def _discord(export: Any, notes: Notes) -> Iterator[Fields]:
         yield {"speaker": speaker, "text": message["content"], "timestamp": message.get("timestamp")}
 
 
+def _teams(transcript: Any, notes: Notes) -> Iterator[Fields]:
+    for entry in transcript["entries"]:
+        speaker = entry["speakerDisplayName"] or entry.get("speakerId")
+        yield {
+            "speaker": speaker,
+            "text": entry["text"],
+            "start": entry["startOffset"],
+            "end": entry["endOffset"],
+        }
+
+
+def _meet(transcript: Any, notes: Notes) -> Iterator[Fields]:
+    for entry in transcript["transcriptEntries"]:
+        speaker = entry["participant"].rpartition("/")[2]
+        yield {"speaker": speaker, "text": entry.get("text"), "timestamp": entry.get("startTime")}
+
+
 def _chatgpt(conversation: Any, notes: Notes) -> Iterator[Fields]:
     """Messages form a tree, since any can be edited. The conversation is the branch that was shown last."""
     unvisited, branch = dict(conversation["mapping"]), []
@@ -163,7 +200,7 @@ def _chatgpt(conversation: Any, notes: Notes) -> Iterator[Fields]:
 
 
 ADAPTERS = [
-    json_adapter("a Zendesk export", lambda ticket: has(first(ticket, "comments"), "author_id"), _zendesk),
+    json_adapter("a Zendesk export", _is_zendesk, _zendesk),
     json_adapter(
         "an Intercom export",
         lambda value: has(value) and has(value.get("conversation_parts"), "conversation_parts"),
@@ -171,7 +208,10 @@ ADAPTERS = [
     ),
     json_adapter(
         "a Messenger or Instagram export",
-        lambda thread: has(first(thread, "messages"), "sender_name", "timestamp_ms"),
+        lambda thread: (
+            has(message := first(thread, "messages"), "sender_name", "timestamp_ms")
+            or (has(message, "senderName", "timestamp") and "threadName" in thread)
+        ),
         _messenger,
     ),
     json_adapter(
@@ -181,10 +221,18 @@ ADAPTERS = [
     ),
     json_adapter(
         "a Telegram export",
-        lambda chat: has(chat, "messages") and _TELEGRAM_CHATS.fullmatch(str(chat.get("type"))),
+        _is_telegram,
         _telegram,
     ),
     json_adapter("a Discord export", lambda export: has(export, "guild", "channel", "messages"), _discord),
+    json_adapter(
+        "a Teams transcript",
+        lambda value: has(first(value, "entries"), "speakerDisplayName", "startOffset"),
+        _teams,
+    ),
+    json_adapter(
+        "a Meet transcript", lambda value: has(first(value, "transcriptEntries"), "participant"), _meet
+    ),
     json_adapter(
         "a ChatGPT export",
         lambda value: (

@@ -2,9 +2,12 @@
 
 import re
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from erc.inputs.cells import are_milliseconds, parse_time
+from erc.inputs.columns import fields_named
 from erc.inputs.formats.adapter import Fields, first, has, json_adapter
 from erc.inputs.formats.words import Speech, as_turns, join_words
 from erc.inputs.notes import Notes
@@ -61,6 +64,7 @@ def _is_contact_lens(contact: Any) -> bool:
 def _contact_lens(contact: Any, notes: Notes) -> Iterator[Fields]:
     """Calls have offsets in milliseconds, and chats have events between their messages."""
     roles = {one.get("ParticipantId"): one.get("ParticipantRole") for one in contact.get("Participants", ())}
+    people: dict[Any, dict[Any, int]] = defaultdict(dict)  # After a transfer, there are two agents.
     for item in contact.get("Transcript") or [
         s["Transcript"] for s in contact["Segments"] if "Transcript" in s
     ]:
@@ -71,7 +75,14 @@ def _contact_lens(contact: Any, notes: Notes) -> Iterator[Fields]:
             notes.count("System messages and events, skipped")
             continue
         times = {"start_ms": item.get("BeginOffsetMillis"), "end_ms": item.get("EndOffsetMillis")}
-        yield {"speaker": role, "text": item.get("Content"), "timestamp": item.get("AbsoluteTime"), **times}
+        number = people[role].setdefault(item.get("ParticipantId"), len(people[role]) + 1)
+        speaker = role if number == 1 else f"{role} {number}"
+        yield {
+            "speaker": speaker,
+            "text": item.get("Content"),
+            "timestamp": item.get("AbsoluteTime"),
+            **times,
+        }
 
 
 def _deepgram(response: Any, notes: Notes) -> Iterator[Fields]:
@@ -98,18 +109,17 @@ def _deepgram(response: Any, notes: Notes) -> Iterator[Fields]:
 
 
 def _assembly_items(transcript: Any) -> tuple[str, list[Any]] | None:
-    if isinstance(transcript, list):  # its utterances, saved alone
-        is_own = has(item := first(transcript), "confidence", "text") and has(
-            first(item, "words"), "text", "start"
-        )
-        return ("utterances", transcript) if is_own and isinstance(item.get("start"), int) else None
-    if not has(transcript) or transcript.keys().isdisjoint(
-        ("audio_url", "audio_duration", "acoustic_model", "status")
-    ):
-        return None
+    """The utterances, or else what else is timed. They may have been saved alone, as a list."""
+    parts = (
+        {"utterances": transcript} if isinstance(transcript, list) else transcript if has(transcript) else {}
+    )
     for key in ("utterances", "sentences", "paragraphs", "words"):
-        if has(item := first(transcript, key), "text", "start", "end") and isinstance(item["start"], int):
-            return (key, transcript[key]) if "confidence" in item or "audio_url" in transcript else None
+        if not has(item := first(parts, key), "text", "start", "end") or "labels" in fields_named(item, {}):
+            continue
+        is_marked = "confidence" in item and not parts.keys().isdisjoint(("audio_url", "acoustic_model"))
+        is_likely = "confidence" in item or not parts.keys().isdisjoint(("text", "status", "audio_url"))
+        sample = ((one.get("start"), one.get("end"), one.get("text")) for one in parts[key][:100] if has(one))
+        return (key, parts[key]) if is_marked or (is_likely and are_milliseconds(sample)) else None
     return None
 
 
@@ -119,8 +129,8 @@ def _assembly(transcript: Any, notes: Notes) -> Iterator[Fields]:
     speech = [
         Speech(
             item["text"],
-            item["start"] / 1000,
-            item["end"] / 1000,
+            float(item["start"]) / 1000,
+            float(item["end"]) / 1000,
             item.get("speaker"),
             int(item["channel"]) - 1 if item.get("channel") else None,
         )
@@ -132,7 +142,8 @@ def _assembly(transcript: Any, notes: Notes) -> Iterator[Fields]:
 def _is_google(response: Any) -> bool:
     results = response.get("results") if has(response) else None
     best = (first(result, "alternatives") for result in results[:5]) if isinstance(results, list) else ()
-    return any(has(one, "transcript") or has(one, "words") for one in best)
+    # IBM Watson's results look alike, and keep their speakers and times elsewhere.
+    return any((has(one, "transcript") or has(one, "words")) and "timestamps" not in one for one in best)
 
 
 def _duration(record: dict[str, Any], name: str) -> float | None:
@@ -140,7 +151,7 @@ def _duration(record: dict[str, Any], name: str) -> float | None:
     value = record.get(f"{name}time", record.get(f"{name}offset"))
     if isinstance(value, dict):
         return int(value.get("seconds", 0)) + value.get("nanos", 0) / 1e9
-    return None if value is None else float(str(value).removesuffix("s"))
+    return None if value is None else parse_time(value)
 
 
 def _google(response: Any, notes: Notes) -> Iterator[Fields]:
@@ -185,9 +196,15 @@ def _google(response: Any, notes: Notes) -> Iterator[Fields]:
 
 
 def _azure_phrases(result: Any) -> list[Any] | None:
+    if isinstance(result, list):  # the Speech SDK's results
+        return result if has(first(result), "RecognitionStatus", "Offset") else None
+    if has(result, "RecognitionStatus", "Offset"):
+        return [result]
     result = _folded(result) if has(result) and len(result) < 50 else {}
     if isinstance(result.get("recognizedphrases"), list):  # batch transcription
         return result["recognizedphrases"]
+    if isinstance(result.get("segmentresults"), list):  # its version 2
+        return result["segmentresults"]
     if {"offsetmilliseconds", "offset"} & _folded(first(result, "phrases")).keys():  # fast transcription
         return result["phrases"]
     return None
@@ -219,7 +236,8 @@ def _azure(result: Any, notes: Notes) -> Iterator[Fields]:
             for name in ("offset", "duration")
         )
         speaker = phrase.get("speaker", phrase.get("speakerid"))
-        phrases.append(Speech(text, start, round(start + length, 7), speaker, phrase.get("channel")))
+        channel = int(phrase.get("channel") or phrase.get("channelnumber") or 0)
+        phrases.append(Speech(text, start, round(start + length, 7), speaker, channel))
     return as_turns(phrases, notes)
 
 

@@ -8,15 +8,17 @@ from dataclasses import dataclass, field
 
 from erc.inputs.documents import Document
 from erc.inputs.formats.adapter import Adapter
-from erc.inputs.formats.speaker_names import looks_like_name, recurring_names, split_name
 from erc.inputs.grids import HEADER_ROWS
 from erc.inputs.rows import Entry
+from erc.inputs.speaker_names import looks_like_name, recurring_names, split_name
 from erc.model.errors_erc import ErcError
 
 # Loose on purpose: a mistyped time must be reported, not taken for a line of the cue above.
 _TIMING = re.compile(r"(-?\d{1,9}:[\w:.,]{1,20})\s{0,8}(?:-{1,3}|–|—) ?>\s{0,8}(\S*)")
 _SBV_TIMING = re.compile(r"^(\d+:\d\d:\d\d\.\d{3}),(\d+:\d\d:\d\d\.\d{3})$")
 _TEAMS_TIME = re.compile(r"\d+:\d+:\d+\.\d+")
+_UNPADDED = re.compile(r"\d+:\d+:\d+\.(?:0|[1-9]0|[1-9]\d\d)")
+_WEBEX_ID = re.compile(r'\d+ "([^"<>]{1,200})" \(\d+\)')
 
 _NOT_A_CUE = re.compile(r"WEBVTT|(?:NOTE|STYLE|REGION)(?:\s|$)")
 _VOICE = re.compile(r"<v(?:\.[^\s<>]{0,200})?\s([^<>]{0,200})>")
@@ -34,6 +36,7 @@ class _Cue:
     row: int
     start: str
     end: str
+    speaker: str | None = None  # where its id names one
     lines: list[str] = field(default_factory=list)
 
 
@@ -52,9 +55,10 @@ def _read(document: Document) -> Iterator[Entry]:
     cues = _cues(lines, document, webvtt)
     if any(map(_WORD_TIME.search, lines)):
         _drop_rolled_lines(cues)
+    _pad_milliseconds(cues)
     if not webvtt and _have_name_lines(cues):
         for cue in cues:
-            cue.lines[0] = f"<v {cue.lines[0]}>" if len(cue.lines) > 1 else cue.lines[0]
+            cue.speaker = cue.lines.pop(0) if len(cue.lines) > 1 else None
     plain = [_without_dash(_STYLING.sub("", line).strip()) for cue in cues for line in cue.lines]
     names, named = recurring_names(plain, len(cues)), False
     for cue in cues:
@@ -75,7 +79,17 @@ def _have_name_lines(cues: list[_Cue]) -> bool:
     is_unpadded = any(re.search(r":\d[:.]", cue.start) for cue in cues)
     are_names = all(len(line) <= 80 and line[-1] not in "?!,:" and ": " not in line for line in firsts)
     recur = len(set(firsts)) < len(firsts) and all(map(looks_like_name, firsts))
-    return 2 * len(firsts) > len(cues) and are_names and (is_unpadded or recur)
+    are_full = len(firsts) == len(cues) > 1 and all(line.istitle() and line[-1].isalnum() for line in firsts)
+    return 2 * len(firsts) > len(cues) and are_names and (is_unpadded or recur or are_full)
+
+
+def _pad_milliseconds(cues: list[_Cue]) -> None:
+    """Teams once padded no part of a time with zeros, so that its 0:0:7.80 is 7.080 s."""
+    times = [time for cue in cues for time in (cue.start, cue.end)]
+    has_other_lengths = any(time[-3:-2] != "." for time in times)
+    if has_other_lengths and all(map(_UNPADDED.fullmatch, times)) and any(":0:" in time for time in times):
+        for cue in cues:
+            cue.start, cue.end = (re.sub(r"\.(?=\d\d$)", ".0", time) for time in (cue.start, cue.end))
 
 
 def _cues(lines: list[str], document: Document, webvtt: bool) -> list[_Cue]:
@@ -89,7 +103,8 @@ def _cues(lines: list[str], document: Document, webvtt: bool) -> list[_Cue]:
         in_comment = webvtt and bool(_NOT_A_CUE.match(line)) if starts_block else in_comment
         awaits_text = bool(cues) and not cues[-1].lines
         if timing := _TIMING.match(line):
-            cues.append(_Cue(row, timing[1], timing[2]))
+            named = _WEBEX_ID.fullmatch(filled[index - 1][1]) if index else None
+            cues.append(_Cue(row, timing[1], timing[2], named[1] if named else None))
             in_comment = False
         elif in_comment:
             continue
@@ -137,7 +152,7 @@ def _voices(cue: _Cue, names: set[str], webvtt: bool) -> list[tuple[str | None, 
     """The speakers of one cue, each with their lines."""
     voices: list[tuple[str | None, list[str]]] = []
     unescape = html.unescape if webvtt else str
-    parts = [None, *_VOICE.split("\n".join(cue.lines))]
+    parts = [cue.speaker, *_VOICE.split("\n".join(cue.lines))]
     for tagged, words in zip(parts[::2], parts[1::2], strict=True):
         voices.append((tagged and unescape(tagged), []))
         for styled in (words or "").split("\n"):

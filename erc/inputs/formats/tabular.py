@@ -1,24 +1,27 @@
 """The user's own tables: delimited text, JSON, Parquet and Excel. Also logs and tweets, which are tables."""
 
+import csv
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
 from erc.inputs.cells import SPLIT_NAMES, listed, parse_id
-from erc.inputs.columns import header_score, no_content, plain_name
+from erc.inputs.columns import header_score, named_column, no_content, plain_name
 from erc.inputs.documents import Document
-from erc.inputs.formats.adapter import Adapter, first, has, is_prose
-from erc.inputs.formats.speaker_names import split_name
+from erc.inputs.formats.adapter import Adapter, is_prose
 from erc.inputs.grids import HEADER_ROWS, csv_grid, find_header, grid_records
+from erc.inputs.model_logs import with_reply
 from erc.inputs.nesting import Records, document_records, with_printed_lists
 from erc.inputs.notes import Notes
 from erc.inputs.office import WORKBOOK, read_sheets
 from erc.inputs.parquet import parquet_records
 from erc.inputs.rows import Entry
+from erc.inputs.speaker_names import split_name
 from erc.inputs.tables import table_entries
 from erc.model.errors_erc import ErcError
 
+_SAMPLED_CHARACTERS = 10_000
 _TWEET_COLUMNS = ("tweet_id", "in_response_to_tweet_id", "text")
 
 
@@ -44,7 +47,22 @@ def _is_delimited(document: Document) -> bool:
         score = header_score(cells, document.chosen) * (":" not in line)
         if score > 1 or (score and index == 0 and all(map(str.isidentifier, cells)) and ", " not in line):
             return not any(named[:index]) or (line.count("\t") > 0 and not any(named[index + 1 : index + 2]))
-    return False
+    return not any(named[:1]) and any(_is_grid(head, delimiter) for delimiter in ",;\t|")
+
+
+def _is_grid(head: list[str], delimiter: str) -> bool:
+    """Whether these are rows of cells under unknown names. In prose, a space follows a comma."""
+    rows = list(csv.reader((line[:_SAMPLED_CHARACTERS] for line in head), delimiter=delimiter))
+    if len(rows) < 2 or len(rows[0]) < 2 or any(len(cells) != len(rows[0]) for cells in rows):
+        return False
+    is_timed = re.match(r"[\[(]?\d\d?:\d\d", head[0]) or re.search(r"\t\d\d?:\d\d", head[0])
+    if is_timed or (
+        delimiter == "\t" and len(rows[0]) == 2 and rows[0][0] in (cells[0] for cells in rows[1:])
+    ):
+        return False  # a transcript with tabs
+    return (
+        all(cell[:1] != " " and cell[-1:] not in tuple(".?!。？！") for cell in rows[0]) or delimiter == "\t"
+    )
 
 
 def _delimited(document: Document) -> Iterator[Entry]:
@@ -53,28 +71,12 @@ def _delimited(document: Document) -> Iterator[Entry]:
 
 
 def _json(document: Document) -> Iterator[Entry]:
-    if document.is_json_lines:
-        return _entries(document, ((row, _with_reply(value)) for row, value in document.values()))
-    records = document_records(
-        _with_reply(document.first_value), document.source, document.chosen, document.notes
-    )
-    return _entries(document, enumerate(map(_with_reply, records), 1), count_turns=True)
-
-
-def _with_reply(log: Any) -> Any:
-    """A logged call of a chat API, as its messages followed by the reply. Anything else stays as it is."""
-    if not has(log) or log.keys().isdisjoint(("choices", "response", "request", "body")):
-        return log
-    request = next(
-        (part for part in (log, log.get("request"), log.get("body")) if has(part, "messages")), None
-    )
-    if request is None or not has(first(request, "messages"), "role"):
-        return log
-    response = log.get("response", log)
-    choice = first(response, "choices") or first(response.get("body") if has(response) else None, "choices")
-    reply = [choice["message"]] if has(choice, "message") else []
-    others = {key: value for key, value in log.items() if not isinstance(value, dict | list)}
-    return others | {"messages": request["messages"] + reply}
+    if document.is_sequence:
+        records = ((row, with_reply(value)) for row, value in document.values())
+        return _entries(document, records, count_turns=not document.is_json_lines)
+    value, is_line = with_reply(document.first_value), document.suffix in (".jsonl", ".ndjson")
+    items = document_records(value, document.source, document.chosen, document.notes, may_be_turn=is_line)
+    return _entries(document, enumerate(map(with_reply, items), 1), count_turns=True)
 
 
 def _workbook(document: Document) -> Iterator[Entry]:
@@ -105,12 +107,15 @@ def _workbook(document: Document) -> Iterator[Entry]:
         if name not in tables:
             continue
         source = f"{document.source}, sheet {name!r}" if len(tables) > 1 else document.source
-        records = grid_records(rows, source, document.chosen, document.notes)
+        notes = Notes() if len(tables) > 1 else document.notes
+        records = grid_records(rows, source, document.chosen, notes)
         own = {"split": name} if name.lower() in SPLIT_NAMES else {"dialogue_id": name}
         for entry in table_entries(
-            with_printed_lists(records, document.chosen), source, document.chosen, document.notes
+            with_printed_lists(records, document.chosen), source, document.chosen, notes
         ):
             yield entry._replace(fields=own | entry.fields | {"source": source}) if len(tables) > 1 else entry
+        for note in notes if len(tables) > 1 else ():
+            document.notes.say(f"Sheet {name!r}: {note}")
 
 
 def _are_tweets(document: Document) -> bool:
@@ -120,18 +125,22 @@ def _are_tweets(document: Document) -> bool:
 
 def _tweets(document: Document) -> Iterator[Entry]:
     """A conversation is a thread of replies, and is named after its first tweet."""
+
+    def cell(row: Any, name: str) -> str:
+        return parse_id(row.get(named_column(row, name)))
+
     records = delimited_records(document, Notes())
-    parents = {parse_id(row["tweet_id"]): parse_id(row["in_response_to_tweet_id"]) for _, row in records}
+    parents = {cell(row, "tweet_id"): cell(row, "in_response_to_tweet_id") for _, row in records}
     roots: dict[str, str] = {}
     for entry in table_entries(
         delimited_records(document, document.notes), document.source, document.chosen, Notes()
     ):
         path: dict[str, None] = {}
-        tweet = parse_id((entry.columns or {})["tweet_id"])
+        tweet = cell(entry.columns, "tweet_id")
         while tweet not in roots and tweet not in path and parents.get(tweet):
             path[tweet], tweet = None, parents[tweet]
         roots |= dict.fromkeys(chain(path, [tweet]), root := roots.get(tweet, tweet))
-        yield Entry(entry.row, entry.fields | {"dialogue_id": root})
+        yield entry._replace(fields=entry.fields | {"dialogue_id": root, "threaded": True})
 
 
 BINARY_ADAPTERS = [

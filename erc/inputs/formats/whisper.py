@@ -2,37 +2,52 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
-from erc.inputs.columns import fields_named
+from erc.inputs.cells import are_milliseconds
+from erc.inputs.columns import fields_named, plain_name
 from erc.inputs.documents import Document
-from erc.inputs.formats.adapter import Adapter, Fields, first, has, json_adapter
-from erc.inputs.formats.speaker_names import recurring_names, split_name
+from erc.inputs.formats.adapter import Adapter, Fields, first, found, has, json_adapter
 from erc.inputs.formats.tabular import delimited_records
 from erc.inputs.formats.words import Speech, as_turns, join_words
+from erc.inputs.grids import HEADER_ROWS
 from erc.inputs.notes import Notes
 from erc.inputs.rows import Entry
+from erc.inputs.speaker_names import recurring_names, split_name
 from erc.inputs.tables import SAMPLE_ROWS, table_entries
 from erc.model.errors_erc import ErcError
 
 _SEGMENTS = ("speakers", "segments", "chunks", "transcription")
+_KEYS = {"id", "speaker", "text", "channel", "start", "end", "timestamp"}
 _TIME = r"(\d[\d:.,]{0,15})s?"
-_PRINTED = re.compile(rf"\s*\[\s*{_TIME} {{0,3}}--?> {{0,3}}{_TIME}\s*\](.*)")
+_PRINTED = re.compile(rf"\s*\[\s*{_TIME}\s{{0,3}}--?>\s{{0,3}}{_TIME}\s*\](.*)")
+_COLOUR = re.compile(r"\x1b\[[\d;]{0,20}m")
+_LOGGED = re.compile(r"(?:whisper|ggml|system|output)_\w+:|main:")  # by whisper.cpp
 _DIARIZED = re.compile(r"\((speaker [\d?]+)\)(.*)")  # whisper.cpp's
-_HEADER = re.compile(r'"?start"?[,;\t]"?end"?[,;\t](?:"?speaker"?[,;\t])?"?text"?')
-_SLOWEST_WORD = 20  # No word takes this many seconds, and none as few milliseconds.
+_HEADERS = [["start", "end", *rest.split()] for rest in ("text", "speaker text", "text speaker")]
 
 
 def _segments(output: Any) -> list[Any] | None:
     for key in _SEGMENTS:
         segment = first(output, key)
         is_timed = has(segment, "text") and not segment.keys().isdisjoint(("start", "timestamp", "offsets"))
-        if is_timed and fields_named(segment, {}).isdisjoint(
-            ("labels", "audio")
-        ):  # else it is the user's table
+        # With other fields, or with an id, it is the user's own table.
+        if (
+            is_timed
+            and not fields_named(segment.keys() - _KEYS, {})
+            and "dialogue_id" not in fields_named(output, {})
+        ):
             return output[key]
     return None
+
+
+def _is_json(document: Document) -> bool:
+    """Not if --column names a key of the segments, which makes them a table."""
+    output = next(found(document.first_value, _segments), None) if document.is_json else None
+    keys = (_segments(output) or [{}])[0].keys() - _KEYS
+    return output is not None and keys.isdisjoint(chain.from_iterable(document.chosen.values()))
 
 
 def _json(output: Any, notes: Notes) -> Iterator[Fields]:
@@ -66,19 +81,19 @@ def _words(output: Any, notes: Notes) -> Iterator[Fields]:
 
 
 def _is_console(document: Document) -> bool:
-    head = document.head[:200]
+    head = [_COLOUR.sub("", line) for line in document.head[:400] if not _LOGGED.match(line)]
     printed = [bool(_PRINTED.match(line)) for line in head]
     return any(printed) and not document.is_json and 2 * sum(printed) >= len(head) - printed.index(True) - 15
 
 
 def _console(document: Document) -> Iterator[Entry]:
-    lines = [(row, _PRINTED.match(line)) for row, line in document.filled_lines()]
+    lines = [(row, _PRINTED.match(_COLOUR.sub("", line))) for row, line in document.filled_lines()]
     names = recurring_names([printed[3].strip() for _, printed in lines if printed])
     for row, printed in lines:
         if not printed:
             document.notes.count("Lines without times, skipped", row)
             continue
-        name, text = split_name(said := printed[3].strip())
+        name, text = split_name(said := printed[3].replace("[SPEAKER_TURN]", "").strip())
         if name not in names:
             name, text = diarized.groups() if (diarized := _DIARIZED.match(said)) else (None, said)
         if text.strip() in ("", "[BLANK_AUDIO]"):
@@ -88,14 +103,15 @@ def _console(document: Document) -> Iterator[Entry]:
 
 
 def _is_table(document: Document) -> bool:
-    if not any(map(_HEADER.fullmatch, document.head[:5])) or {"start", "end"} & document.chosen.keys():
+    names = (re.findall(r"\w+", line[:100].lower()) for line in document.head[:HEADER_ROWS])
+    if document.is_json or {"start", "end"} & document.chosen.keys() or not any(n in _HEADERS for n in names):
         return False
     try:
-        rows = [row for _, row in islice(delimited_records(document, Notes()), SAMPLE_ROWS)]
-        length = sum(int(row["end"]) - int(row["start"]) for row in rows)
-    except (ErcError, ValueError, KeyError):
+        records = islice(delimited_records(document, Notes()), SAMPLE_ROWS)
+        rows = [{plain_name(name): cell for name, cell in row.items()} for _, row in records]
+        return are_milliseconds((row["start"], row["end"], row["text"]) for row in rows)
+    except (ErcError, KeyError):
         return False
-    return length > _SLOWEST_WORD * sum(len(row["text"].split()) or 1 for row in rows)
 
 
 def _table(document: Document) -> Iterator[Entry]:
@@ -107,7 +123,7 @@ def _table(document: Document) -> Iterator[Entry]:
 
 
 ADAPTERS = [
-    json_adapter("Whisper's JSON", _segments, _json),
+    replace(json_adapter("Whisper's JSON", _segments, _json), claims=_is_json),
     json_adapter("a list of timed words", _has_only_words, _words),
     Adapter("Whisper's console output", _is_console, _console),
     Adapter("Whisper's table, whose times are milliseconds", _is_table, _table),

@@ -17,11 +17,16 @@ _NAMED = re.compile(
 
 # What stands before a colon in a heading or an aside, and is never a person.
 _HEADINGS = re.compile(
-    r"notes?|n\.?b\.?|p\.?p?\.?s\.?|date|time|title|subject|topic|duration|location|attendees|participants|"
-    r"agenda|summary|keywords|language|source|file|exported|created|recorded|"
+    r"notes?|n\.?b\.?|p\.?p?\.?s\.?|date|time|title|topic|duration|location|attendees|participants|"
+    r"agenda|summary|keywords|language|file|exported|created|recorded|"
     r"warning|tip|edit|update|example|to ?do",
     re.IGNORECASE,
 )
+# Zoom's chat repeats the beginning of someone else's message in these.
+ZOOM_REACTION = re.compile(
+    r'(?:Reacted to|Removed an? \S{1,12} reaction from) ["“].{0,60}["”](?: with \S{1,12})?'
+)
+ZOOM_REPLY = re.compile(r'Replying to ["“].{0,60}["”]:?')
 
 
 def split_name(line: str) -> tuple[str | None, str]:
@@ -38,6 +43,18 @@ def looks_like_name(name: str) -> bool:
     if len(words) <= 2:
         return "," not in name or name.istitle()
     return len(words) <= 5 and not words[0].islower() and not words[-1].islower()
+
+
+def named_turns(text: str) -> list[tuple[str, str]]:
+    """The turns of a text that begins with a name, and in which several people speak. Or else none."""
+    parts = [(line, *split_name(line)) for line in filter(None, map(str.strip, text.splitlines()))]
+    names = {name for _, name, _ in parts if name and looks_like_name(name)}
+    turns: list[tuple[str, list[str]]] = []
+    for line, name, rest in parts if len(names) > 1 and parts[0][1] in names else ():
+        if name in names:
+            turns.append((str(name), []))
+        turns[-1][1].append(rest if name in names else line)
+    return [(name, " ".join(lines).strip()) for name, lines in turns]
 
 
 def recurring_names(lines: Sequence[str], units: int | None = None) -> set[str]:
