@@ -10,16 +10,16 @@ from typing import Any
 import torch
 
 from erc import __version__, processes
-from erc.cli.batch_folder import SUFFIXES, BatchFolder, version
+from erc.cli.batch_folder import BatchFolder, version
 from erc.cli.predictor import Predictor, write_report
 from erc.cli.progress import Progress, say
 from erc.cli.summary_flags import Summaries
 from erc.files import atomic
 from erc.inputs.columns import parse_columns
+from erc.inputs.folders import FAILURES, is_batch_output
 from erc.model.errors_erc import ErcError
 from erc.reports.text import printable
 
-FAILURES = "failures.txt"
 _LISTED_FAILURES = 20
 _SAMPLED_BYTES = 1 << 16  # from each part of a file of weights, to tell that a model was trained again
 
@@ -28,9 +28,12 @@ def run_batch(args: Namespace) -> int:
     """Only the first process reports failure, and last of all: a launcher stops the others when one does."""
     with processes.joined():
         _choose_device(args)
+        args.files = _without_output(args.files, args.output_dir)
         predictor = Predictor(args, quiet=not processes.is_main())
         folder = BatchFolder(args.output_dir, args.format or "jsonl", args.files)
         with folder.held(_settings(args, predictor.options)) if processes.is_main() else nullcontext():
+            if processes.is_main() and args.per != "turn":
+                folder.claim(f"{args.per}s")
             paths = list({os.path.abspath(path): path for path in predictor.paths}.values())  # noqa: PTH100
             waiting = [path for path in paths if not folder.is_done(path)] if processes.is_main() else []
             waiting = processes.gather(waiting)[0]
@@ -47,6 +50,19 @@ def run_batch(args: Namespace) -> int:
             say(f"Results in {args.output_dir}: {len(finished):,} of {len(paths):,} files")
             _summarise(args, folder, finished)
     return 1 if failures else 0
+
+
+def _without_output(names: list[str], output: Path) -> list[str]:
+    """When the command is repeated, the shell's `calls/*` names its results too."""
+    is_own = [
+        is_batch_output(name) or (len(names) > 1 and os.path.realpath(name) == os.path.realpath(output))
+        for name in names
+    ]
+    if all(is_own):
+        raise ErcError(f"{names[0]} is a result of erc's, not a conversation")
+    if any(is_own):
+        processes.say(f"Skipped erc's own output: {sum(is_own):,}")
+    return [name for name, skipped in zip(names, is_own, strict=True) if not skipped]
 
 
 def _work(predictor: Predictor, folder: BatchFolder, paths: list[str]) -> None:
@@ -89,7 +105,7 @@ def _summarise(args: Namespace, folder: BatchFolder, finished: list[str]) -> Non
         for dialogue in folder.dialogues(path):
             summaries.add(dialogue)
     if args.per != "turn":
-        target = args.output_dir / f"{args.per}s{SUFFIXES[folder.form]}"
+        target = folder.claim(f"{args.per}s")
         folder.write(target, labels, lambda writer: writer.write_summaries(summaries.rows()))
         say(f"Wrote {target}")
     if args.report:

@@ -1,6 +1,5 @@
 """The --output_dir of `erc predict`: each file's result, and the records that let a later run skip it."""
 
-import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from erc.files import atomic, read_json, write_json
-from erc.inputs.folders import BATCH_FOLDER
+from erc.inputs.folders import BATCH_FOLDER, batch_record
 from erc.model.errors_erc import ErcError
 from erc.model.turns_erc import Dialogue
 from erc.reports.writers import WRITERS, Writer, json_line
@@ -26,11 +25,6 @@ class BatchFolder:
         self.root = Path(os.path.commonpath([place if place.is_dir() else place.parent for place in places]))
         if folder.is_file():
             raise ErcError(f"--output_dir {folder} is a file")
-        for place in places:
-            if folder.exists() and place.is_dir() and place.samefile(folder):
-                raise ErcError(
-                    f"--output_dir {folder} is an input too; choose another, such as {folder / 'results'}"
-                )
 
     @contextmanager
     def held(self, settings: dict[str, Any]) -> Iterator[None]:
@@ -45,13 +39,13 @@ class BatchFolder:
             raise ErcError(f"another `erc predict` is writing to {self.folder}") from None
         try:
             path, settings = self.records / "settings.json", json.loads(json.dumps(settings))
-            earlier = read_json(path) if path.exists() and any(self.records.glob("*.jsonl")) else settings
+            earlier = read_json(path) if path.exists() and any(self._results()) else settings
             if changed := [name for name in earlier | settings if earlier.get(name) != settings.get(name)]:
                 raise ErcError(
                     f"{self.folder} holds results that were made with another {' and '.join(changed)} "
                     f"(see {path}); choose another --output_dir"
                 )
-            for leftover in self.folder.rglob(".partial-*"):
+            for leftover in filter(Path.is_file, self.folder.rglob(".partial-*")):
                 leftover.unlink()
             write_json(path, settings)
             yield
@@ -102,6 +96,14 @@ class BatchFolder:
             fill(writer)
             writer.close()
 
+    def claim(self, name: str) -> Path:
+        """The file for a list of summaries, such as "dialogues". One that is not erc's is refused."""
+        target, record = self.folder / (name + SUFFIXES[self.form]), batch_record(self.folder, name)
+        if target.exists() and not record.exists():
+            raise ErcError(f"{target} exists, and is not erc's; move it, or choose another --output_dir")
+        record.touch()
+        return target
+
     def labels(self, path: str) -> list[str]:
         return (self._about(path) or {})["labels"]
 
@@ -111,11 +113,14 @@ class BatchFolder:
             next(file)
             yield from map(json.loads, file)
 
+    def _results(self) -> Iterator[Path]:
+        return (record for record in self.records.glob("*.jsonl") if record.stat().st_size)
+
     def _name(self, path: str) -> str:
         return os.path.relpath(path, self.root)
 
     def _record(self, path: str) -> Path:
-        return self.records / f"{hashlib.sha256(os.fsencode(self._name(path))).hexdigest()[:32]}.jsonl"
+        return batch_record(self.folder, self._name(path))
 
     def _about(self, path: str) -> dict[str, Any] | None:
         with suppress(OSError, ValueError), self._record(path).open(encoding="ascii") as file:

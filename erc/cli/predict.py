@@ -54,8 +54,8 @@ def _print_predictions(args: argparse.Namespace) -> int:
     predictor = Predictor(args)
     writer, kept = None, []
     is_table = args.format in (None, "table")
-    # A table that scrolls past shows progress by itself.
-    with Progress(predictor.paths, shown=not (sys.stdout.isatty() and args.per == "turn")) as progress:
+    scrolls = sys.stdout.isatty() and args.per == "turn"  # and so shows progress by itself
+    with Progress(predictor.paths, shown=len(predictor.paths) == 1 or not scrolls) as progress:
         for _, dialogues in predictor.predict(predictor.paths, progress):
             writer = writer or WRITERS[args.format or "table"](sys.stdout, predictor.labels, predictor.hears)
             for dialogue in dialogues:

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from argparse import Namespace
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -72,7 +73,7 @@ class Predictor:
             is_due = turns >= GROUP_TURNS or time.monotonic() - began >= GROUP_SECONDS
             if group and (is_due or number == len(paths) or _is_recording(paths[number])):
                 self._load(progress)
-                yield from self._predicted(group)
+                yield from self._predicted(group, progress)
                 for done, _ in group:
                     progress.advance(done)
                 group, turns, began = [], 0, time.monotonic()
@@ -101,19 +102,24 @@ class Predictor:
             self.fail(path, error)
             return None
 
-    def _predicted(self, files: list[File]) -> Iterator[File]:
+    def _predicted(self, files: list[File], progress: Progress) -> Iterator[File]:
         """If one file fails, the others are tried without it."""
+        waiting = [dialogue for _, dialogues in files for dialogue in dialogues]
+        total, done, predictions = sum(len(one["turns"]) for one in waiting), 0, deque[list[Any]]()
         try:
-            predictions = iter(self.pipeline([dialogue for _, dialogues in files for dialogue in dialogues]))
+            for turns in self.pipeline(iter(waiting)):
+                predictions.append(turns)
+                if 0 < (done := done + len(turns)) < total:
+                    progress.within(files[-1][0], done, total)
         except Exception as error:
             if len(files) == 1:
                 self.fail(files[0][0], error)
             else:
-                yield from (result for file in files for result in self._predicted([file]))
+                yield from (result for file in files for result in self._predicted([file], progress))
             return
         for path, dialogues in files:
             for dialogue in dialogues:
-                dialogue["turns"] = next(predictions)
+                dialogue["turns"] = predictions.popleft()
             dialogues[0]["notes"] += _unscored(dialogues)
             for note in (
                 *(note for dialogue in dialogues for note in dialogue["notes"]),

@@ -11,6 +11,7 @@ from tqdm import tqdm
 from erc.reports.text import printable
 
 LOG_SECONDS = 10  # between two lines, where standard error is not a terminal
+BAR_SECONDS = 1
 
 
 def say(message: str) -> None:
@@ -26,14 +27,20 @@ class Progress:
     def __init__(
         self, paths: Sequence[str], shown: bool = True, always: bool = False, title: str = ""
     ) -> None:
-        self.total, self.done, self.title = len(paths), 0, title
-        self.shown = shown and (always or self.total > 1)
+        self.total, self.done, self.title, self.always = len(paths), 0, title, always
+        self.shown = shown
         self.weight, self.weight_done = sum(map(_weight, paths)), 0
-        self.began = time.monotonic()
+        self.began = self.updated = time.monotonic()
         self.logged = self.began - LOG_SECONDS * always
         has_bar = self.shown and sys.stderr.isatty() and not title
-        self.bar = tqdm(total=self.weight, bar_format="{bar:20} {desc}", leave=False, disable=not has_bar)
-        self.bar.set_description_str(f"0 of {self.total:,} files")
+        self.bar = tqdm(
+            desc=f"0 of {self.total:,} files",
+            total=self.weight,
+            bar_format="{bar:20} {desc}",
+            leave=False,
+            disable=not has_bar,
+            delay=0 if self.total > 1 else BAR_SECONDS,
+        )
 
     def __enter__(self) -> "Progress":
         return self
@@ -47,15 +54,24 @@ class Progress:
         self.logged += seconds
 
     def advance(self, path: str) -> None:
-        now, weight = time.monotonic(), _weight(path)
         self.done += 1
-        self.weight_done += weight
-        left = (now - self.began) * max(self.weight - self.weight_done, 0) / self.weight_done
-        status = f"{self.title}{self.done:,} of {self.total:,} files, about {tqdm.format_interval(left)} left"
+        self.weight_done += _weight(path)
+        self._show(self.weight_done, f"{self.done:,} of {self.total:,} files")
+
+    def within(self, path: str, turns: int, of: int) -> None:
+        """Say how far a large table has come."""
+        if time.monotonic() - self.updated >= BAR_SECONDS:
+            files = f"{self.done:,} of {self.total:,} files, and " if self.total > 1 else ""
+            self._show(self.weight_done + _weight(path) * turns / of, f"{files}{turns:,} of {of:,} turns")
+
+    def _show(self, weight: float, done: str) -> None:
+        now = self.updated = time.monotonic()
+        left = (now - self.began) * max(self.weight - weight, 0) / weight
+        status = f"{self.title}{done}, about {tqdm.format_interval(left)} left"
         if not self.bar.disable:
             self.bar.set_description_str(status, refresh=False)
-            self.bar.update(weight)
-        elif self.shown and now - self.logged >= LOG_SECONDS:
+            self.bar.update(weight - self.bar.n)
+        elif self.shown and now - self.logged >= LOG_SECONDS and (self.always or self.done < self.total):
             self.logged = now
             say(status)
 

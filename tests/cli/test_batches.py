@@ -133,10 +133,20 @@ def test_a_batch_replaces_nothing_but_its_own_results(predict, calls, tmp_path):
     assert "is not erc's" in predict(calls, "--output_dir", out, status=1).err
     assert "is the result of" in predict(calls / "monday", "--output_dir", out, status=1).err
     assert "another --language" in predict(calls, "--output_dir", out, "--language", "de", status=1).err
-    assert "is an input too" in predict(calls, "--output_dir", calls, status=1).err
+    (out / "dialogues.jsonl").write_text("mine")
+    assert "dialogues.jsonl exists" in predict(calls, "--output_dir", out, "--per", "dialogue", status=1).err
     assert (out / "b.txt.jsonl").read_text() == "mine" and "monday" not in (
         out / "a.txt.jsonl"
     ).read_text().replace(str(tmp_path), "")
+
+
+@pytest.mark.parametrize("folder", [".", "out"])
+def test_a_batch_never_reads_its_own_output(predict, calls, folder):
+    flags = "--output_dir", calls / folder, "--format", "table", "--per", "speaker", "--watch"
+    flags += (erc_label(predict, calls / "a.txt"),)
+    assert "predict: 4; skipped as finished: 0" in predict(*calls.iterdir(), *flags).err
+    for inputs in ([calls], [path for path in calls.iterdir() if path.name != ".erc"]):
+        assert "predict: 0; skipped as finished: 4" in predict(*inputs, *flags).err
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

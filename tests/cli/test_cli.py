@@ -9,7 +9,7 @@ import pytest
 from tiny import dialogue, scores, train
 
 import erc
-from erc.cli import main, stream
+from erc.cli import VERBS, main, stream
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,7 @@ for verb in [[], *([verb] for verb in VERBS)]:
 sys.exit("torch" in sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.returncode == 0 and done.stdout.count("usage:") == 7
+    assert done.returncode == 0 and done.stdout.count("usage:") == 1 + len(VERBS)
 
 
 def test_predict_writes_each_format_and_a_report(checkpoint, tmp_path, capsys, monkeypatch):
