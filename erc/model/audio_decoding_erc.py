@@ -16,7 +16,7 @@ import numpy as np
 from .containers_erc import Media, read_tracks, survey
 from .errors_erc import ErcError, located
 from .limits_erc import MAX_CHANNELS, MAX_RATE, MIN_RATE
-from .sound_files_erc import is_chained_ogg, is_unfinished_wav, read_sound_file, read_whole, trusted_header
+from .sound_files_erc import is_chained, is_unfinished_wav, read_sound_file, read_whole, trusted_header
 
 # A suffix says that a file is a recording. Its content chooses the decoder.
 SOUND_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".aif", ".aiff", ".au", ".sph")
@@ -155,7 +155,7 @@ def _source(audio: Any) -> Source:
 
 
 def _media_source(media: Media, version: Any) -> Source:
-    endless, chained = is_unfinished_wav(media), is_chained_ogg(media)
+    endless, chained = is_unfinished_wav(media), is_chained(media)
     if not (endless or chained) and (header := trusted_header(require("soundfile"), media)):
         read: _Reader = partial(read_sound_file, require("soundfile"), media)
         if not header.seekable:

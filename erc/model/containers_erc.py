@@ -1,13 +1,15 @@
 """Compressed sound and video, through PyAV: every audio track, on the timeline that a player shows."""
 
 import io
+import math
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +29,19 @@ _PRE_ROLL_SECONDS = 0.5  # lossy decoders need the sound just before a position 
 _JITTER_SECONDS = 0.05  # a smaller step in the timestamps is rounding
 _PADDING_SECONDS = 0.13  # an encoder fills up its last frame
 _SHORTFALL_SECONDS = 0.5
+_PLACE_SECONDS = 3
+
+
+class _Place(NamedTuple):
+    """All that is needed to take up decoding at a packet, on the same timeline."""
+
+    start: float  # in seconds
+    origin: float  # the timestamp of second 0, as it has been corrected so far
+    end: float = 0
+    lag: float = 0  # how much later than `start` the timestamp says
+    packet: int = 0  # its number
+    pts: float = math.nan
+    byte: float = -1
 
 
 @dataclass(frozen=True)
@@ -35,7 +50,8 @@ class Track:
     layout: str
     channels: int
     frames: int
-    seekable: bool  # not if its timestamps ever run backwards
+    unit: float  # of its timestamps, in seconds
+    places: np.ndarray  # a `_Place` every few seconds, so that a clip does not decode all that precedes it
 
 
 @dataclass(frozen=True)
@@ -56,22 +72,27 @@ def survey(av: ModuleType, media: Media, endless: bool, seekable: bool) -> Layou
             raise ErcError("the file has no readable audio track")
         rate, unreadable = max(s.rate for s in streams), len(container.streams.audio) - len(streams)
         if not MIN_RATE <= rate <= MAX_RATE or sum(s.channels for s in streams) > MAX_CHANNELS:
-            tracks = [Track(s.index, s.layout.name, s.channels, 0, False) for s in streams]
+            tracks = [Track(s.index, s.layout.name, s.channels, 0, 0, np.empty(0)) for s in streams]
             return Layout(rate, tuple(tracks), (), None)  # which the caller refuses
         stated = None if endless else _stated_seconds(container, streams[0], media)
         shapes = [(stream.index, stream.layout.name, stream.channels) for stream in streams]
     tracks, flaws = [], Counter[str]()
     for index, layout, channels in shapes:
-        own, end = Counter[str](), 0.0
+        own, packet, end = Counter[str](), 0, 0.0
         with _opened(av, media, endless) as container:
-            for start, frame in _timed_frames(av, container, container.streams[index], own):
-                if (end := start + frame.samples / frame.rate) > MAX_RECORDING_SECONDS:
+            stream, places = container.streams[index], [_Place(0, _origin(container))]
+            unit = float(stream.time_base)
+            for place, _ in _timed_frames(av, container.demux(stream), unit, places[0], own):
+                if seekable and place.packet > packet and place.start > places[-1].start + _PLACE_SECONDS:
+                    places.append(place)
+                packet, end = place.packet, place.end
+                if end > MAX_RECORDING_SECONDS:
                     raise ErcError(f"it lasts over the limit of {MAX_RECORDING_SECONDS // 3600} hours")
         if own["damaged"] and not end and len(shapes) == 1:
             raise ErcError("the file is corrupt or is not audio (none of it decodes)")
         if stated and 0 < end - stated < _PADDING_SECONDS:
             end = stated
-        tracks.append(Track(index, layout, channels, round(end * rate), seekable and not own["backwards"]))
+        tracks.append(Track(index, layout, channels, round(end * rate), unit, np.array(places)))
         flaws += own
     counted = {
         "Audio tracks skipped, because their codec is unknown": unreadable,
@@ -133,47 +154,72 @@ def _origin(container: Any) -> float:
     return min((float(stream.start_time * stream.time_base) for stream in shown), default=0.0)
 
 
-def _timed_frames(av: ModuleType, container: Any, stream: Any, flaws: Counter[str]) -> Iterator[Any]:
-    """Each decoded frame with its start in seconds. No sound is dropped or laid over other sound."""
-    origin, unit, end = _origin(container), float(stream.time_base), None
-    for frame in _decoded(av, container, stream, flaws):
-        start = (end or 0.0) if frame.pts is None else frame.pts * unit - origin
-        if end is not None and start > end + _JITTER_SECONDS:
+def _timed_frames(
+    av: ModuleType, packets: Iterator[Any], unit: float, place: _Place, flaws: Counter[str]
+) -> Iterator[tuple[_Place, Any]]:
+    """Each decoded frame with its place, from `place` on. No sound is dropped or laid over other sound."""
+    origin, end = place.origin, None
+    for number, packet, frame in _decoded(av, packets, flaws):
+        start = stamp = (end or 0.0) if frame.pts is None else frame.pts * unit - origin
+        if end is None:  # A decoder that has just started may cut its first frame short, or drop it.
+            is_placed = place.packet and not number
+            start = place.end - frame.samples / frame.rate if is_placed else stamp - place.lag
+        elif stamp > end + _JITTER_SECONDS:
             flaws["gaps"] += 1
-        elif end is not None:
-            if start < end - _JITTER_SECONDS:  # as where two recordings were joined
-                flaws["backwards"] += 1
-                origin -= end - start
+        else:
+            if stamp < end - _JITTER_SECONDS:  # as where recordings were joined, or a clock ran slow
+                origin, stamp = origin - (end - stamp), end
             start = end
         end = start + frame.samples / frame.rate
-        yield start, frame
+        yield _Place(start, origin, end, stamp - start, number, *_identity(packet)), frame
 
 
-def _decoded(av: ModuleType, container: Any, stream: Any, flaws: Counter[str]) -> Iterator[Any]:
+def _decoded(av: ModuleType, packets: Iterator[Any], flaws: Counter[str]) -> Iterator[tuple[int, Any, Any]]:
     try:
-        for packet in container.demux(stream):
+        for number, packet in enumerate(packets):
             try:
-                yield from packet.decode()
+                yield from ((number, packet, frame) for frame in packet.decode())
             except av.FFmpegError:
                 flaws["damaged"] += 1
     except av.FFmpegError:  # the container itself breaks off
         flaws["damaged"] += 1
 
 
+def _identity(packet: Any) -> tuple[float, float]:
+    return math.nan if packet.pts is None else packet.pts, packet.pos or -1
+
+
+@contextmanager
+def _packets_from(
+    av: ModuleType, media: Media, endless: bool, index: int, place: _Place
+) -> Iterator[Iterator[Any]]:
+    """The track's packets from that of `place`. If its timestamp does not lead there, they are counted."""
+    if place.packet and not math.isnan(place.pts):
+        with _opened(av, media, endless) as container:
+            stream, found = container.streams[index], None
+            with suppress(av.FFmpegError):
+                container.seek(int(place.pts - _PRE_ROLL_SECONDS / stream.time_base), stream=stream)
+                packets = container.demux(stream)
+                found = next((packet for packet in packets if (packet.pts or 0) >= place.pts), None)
+            if found is not None and _identity(found) == (place.pts, place.byte):
+                yield chain([found], packets)
+                return
+    with _opened(av, media, endless) as container:
+        yield islice(container.demux(container.streams[index]), int(place.packet), None)
+
+
 def _samples(
     av: ModuleType, media: Media, endless: bool, track: Track, rate: int, first: int
 ) -> Iterator[np.ndarray]:
     """The track from frame `first`, with silence wherever its timestamps leave room."""
-    with _opened(av, media, endless) as container:
-        stream = container.streams[track.index]
-        target = first / rate - _PRE_ROLL_SECONDS + _origin(container)
-        if track.seekable and target > (stream.start_time or 0) * stream.time_base + _PRE_ROLL_SECONDS:
-            container.seek(int(target / stream.time_base), stream=stream)
+    nearest = np.searchsorted(track.places[1:, 0], first / rate - _PRE_ROLL_SECONDS)
+    place = _Place(*track.places[nearest].tolist())
+    with _packets_from(av, media, endless, track.index, place) as packets:
         position, kind, converter = None, None, None
-        for start, frame in _timed_frames(av, container, stream, Counter()):
+        for here, frame in _timed_frames(av, packets, track.unit, place, Counter()):
             if kind != (kind := (frame.rate, frame.layout.name, frame.format.name)):  # it may change midway
                 converter = av.AudioResampler(format="flt", layout=track.layout, rate=rate)
-            due = round(start * rate)
+            due = round(here.start * rate)
             if position is None or due > position + _JITTER_SECONDS * rate / 2:
                 silence = due - max(first, position or 0)
                 yield np.broadcast_to(np.float32(0), (max(silence, 0), track.channels))

@@ -17,10 +17,12 @@ from .containers_erc import Media
 from .errors_erc import ErcError
 
 _MARKS = (b"RIFF", b"RIFX", b"RF64", b"riff", b"fLaC", b"OggS", b"FORM", b".snd", b"dns.", b"NIST", b"caff")
-_OGG_STREAM_START = b"OggS\0\2"
+_STREAM_STARTS = (b"OggS\0\2", b"fLaC\0\0\0\x22", b"fLaC\x80\0\0\x22")
+_CHUNK_ID = re.compile(rb"[A-Za-z_][\w ]{3}")
 _TAGS = (b"ID3", b"id3", b"TAG", b"LIST", b"APET")
 _OVERSTATED = re.compile(r"(?:data|SSND|Data Size) *: (\d+) \(should be (\d+)\)")
 _UNKNOWN_SIZE = 0x7FFF0000  # a recorder that writes to a pipe states this many bytes or more
+_CLIP_SECONDS = 5  # which is not decoded twice to look for gaps
 _PIECE_FRAMES = 1 << 18
 
 
@@ -38,17 +40,21 @@ def is_unfinished_wav(media: Media) -> bool:
     with _content(media) as data:
         if data[:4] != b"RIFF" or data[8:12] != b"WAVE":
             return False
-        end = 8 + int.from_bytes(data[4:8], "little")
+        end = 12
+        while _CHUNK_ID.match(data[end : end + 4]) and data[end : end + 4] != b"RIFF":  # or files were joined
+            size = int.from_bytes(data[end + 4 : end + 8], "little")
+            if data[end : end + 4] == b"data" and not size:
+                return True
+            end += 8 + size
+            end += size % 2 and data[end : end + 1] == b"\0"
         rest = data[end : end + 1024]
-        return data[36:44] == b"data\0\0\0\0" or (
-            len(rest) == 1024 and not rest.lstrip(b"\0").startswith(_TAGS)
-        )
+        return len(rest) == 1024 and not rest.lstrip(b"\0").startswith(_TAGS)
 
 
-def is_chained_ogg(media: Media) -> bool:
-    """Whether it holds several streams, of which libsndfile would read one."""
+def is_chained(media: Media) -> bool:
+    """Whether it holds several streams one after another, of which libsndfile would read one."""
     with _content(media) as data:
-        return data[:4] == b"OggS" and data.find(_OGG_STREAM_START, 1) > 0
+        return any(data[:4] == start[:4] and data.find(start, 1) > 0 for start in _STREAM_STARTS)
 
 
 def trusted_header(soundfile: ModuleType, media: Media) -> Header | None:
@@ -60,7 +66,12 @@ def trusted_header(soundfile: ModuleType, media: Media) -> Header | None:
         with _opened(soundfile, media) as file:
             if file.frames <= 0 or file.subtype.startswith("MPEG"):
                 return None
-            if file.format in ("FLAC", "OGG"):
+            if file.format == "OGG" and file.frames > _CLIP_SECONDS * file.samplerate:
+                # libsndfile would close a gap in the timestamps, and so shift all that follows.
+                pieces = iter(lambda: len(file.read(_PIECE_FRAMES, dtype="float32")), 0)
+                if file.frames - sum(pieces) > file.samplerate / 10:
+                    return None
+            elif file.format in ("FLAC", "OGG"):
                 file.seek(file.frames - 1)
                 if not len(file.read(1)):
                     return None

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from erc.model import audio_decoding_erc
+from erc.model import audio_decoding_erc, containers_erc
 from erc.model.audio_decoding_erc import mix_down, open_audio
 from erc.model.errors_erc import ErcError
 
@@ -65,7 +65,7 @@ def test_an_mp3_is_as_long_as_what_decodes(tmp_path):
         assert source.frames / RATE == pytest.approx(6, abs=0.15) and not source.notes
 
 
-@pytest.mark.parametrize("suffix", ["mp3", "ogg", "wav"])
+@pytest.mark.parametrize("suffix", ["mp3", "ogg", "wav", "flac"])
 def test_files_that_were_joined_are_read_to_the_end(tmp_path, suffix):
     parts = [tmp_path / f"{pitch}.{suffix}" for pitch in (200, 900)]
     for path in parts:
@@ -118,6 +118,15 @@ def test_a_gap_in_the_timestamps_is_silence(tmp_path):
         np.testing.assert_array_equal(read(path, start)[0], samples[round(start * RATE) :])
 
 
+def test_a_gap_in_an_ogg_file_does_not_shift_what_follows(tmp_path):
+    path = encode(
+        tmp_path / "a.opus", [[(0, sweep(2)), (5, sweep(3, pitch=900))]], "libopus", page_duration="1"
+    )
+    samples, source = read(path)
+    assert len(samples) / source.rate == pytest.approx(8, abs=0.1)
+    assert np.abs(samples[3 * source.rate : 4 * source.rate]).max() < 0.01 < samples[7 * source.rate :].std()
+
+
 @pytest.mark.parametrize("suffix", ["mkv", "mov"])
 def test_times_count_from_the_start_of_the_picture(tmp_path, suffix):
     path = encode(tmp_path / f"a.{suffix}", [[(2, sweep())]], "pcm_s16le", picture=True)
@@ -128,9 +137,9 @@ def test_times_count_from_the_start_of_the_picture(tmp_path, suffix):
 def test_a_wav_whose_header_was_never_finished(tmp_path):
     file = io.BytesIO()
     soundfile.write(file, sweep(), RATE, format="WAV")
-    for stated in (0, RATE, 0xFFFFFFFF - 36):
+    for whole, stated in ((0, 0), (RATE, RATE), (8 * RATE, RATE), (0xFFFFFFFF - 36,) * 2):
         data = bytearray(file.getvalue())
-        data[4:8], data[40:44] = (stated + 36).to_bytes(4, "little"), stated.to_bytes(4, "little")
+        data[4:8], data[40:44] = (whole + 36).to_bytes(4, "little"), stated.to_bytes(4, "little")
         samples, source = read({"bytes": bytes(data)})
         np.testing.assert_allclose(samples[:, 0], sweep(), atol=1e-3)
         assert source.promised is None
@@ -157,6 +166,19 @@ def test_a_playlist_is_never_followed(tmp_path, text):
         (tmp_path / name).write_text(text)
         with pytest.raises(ErcError, match="is not audio"):
             read(tmp_path / name)
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mkv", "pcm_s16le"), ("a.webm", "libopus"), ("a.mp3", "mp3")])
+def test_a_clip_decodes_little_though_the_recorders_clock_ran_slow(tmp_path, monkeypatch, name, codec):
+    parts = [(0.495 * n, part) for n, part in enumerate(np.split(sweep(30), 60))]
+    path, decoded = encode(tmp_path / name, [parts], codec), []
+    samples, source = read(path)
+    every = containers_erc._decoded
+    monkeypatch.setattr(
+        containers_erc, "_decoded", lambda *given: (decoded.append(x[2]) or x for x in every(*given))
+    )
+    np.testing.assert_allclose(read(path, 28)[0], samples[28 * source.rate :], atol=0.01)
+    assert 2 <= sum(frame.samples / frame.rate for frame in decoded) < 7
 
 
 def test_a_recording_is_surveyed_once_for_all_its_clips(tmp_path, monkeypatch):
