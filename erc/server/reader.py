@@ -39,16 +39,27 @@ def main() -> None:
 
 
 def _read(path: str, **options: Any) -> list[Dialogue]:
-    if Path(path).suffix.lower() in RECORDING_SUFFIXES:
-        with open_audio(path) as source:
-            if source.frames > MAX_RECORDING_SECONDS * source.rate:
-                raise ErcError(f"it lasts longer than the limit of {MAX_RECORDING_SECONDS // 3600} hours")
-    elif Path(path).stat().st_size > MAX_TEXT_FILE_BYTES:
+    if (
+        Path(path).suffix.lower() not in RECORDING_SUFFIXES
+        and Path(path).stat().st_size > MAX_TEXT_FILE_BYTES
+    ):
         raise ErcError(f"{path}: only a recording may be larger than {MAX_TEXT_FILE_BYTES / 1e6:g} MB")
+    for file in filter(None, (path, options.get("audio"))):
+        if _seconds(file) > MAX_RECORDING_SECONDS:
+            raise ErcError(f"{file}: lasts longer than the limit of {MAX_RECORDING_SECONDS // 3600} hours")
     dialogues = read_conversations(path, untrusted=True, cache=False, **options)
     if (count := sum(len(dialogue["turns"]) for dialogue in dialogues)) > MAX_FILE_TURNS:
         raise ErcError(f"{path}: has {count:,} turns, and the limit is {MAX_FILE_TURNS:,}")
     return dialogues
+
+
+def _seconds(path: str) -> float:
+    """A recording's length, whatever its suffix. Reading any other file will say what is wrong with it."""
+    try:
+        with open_audio(path) as source:
+            return source.frames / source.rate
+    except ErcError:
+        return 0
 
 
 if __name__ == "__main__":

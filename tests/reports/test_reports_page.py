@@ -1,6 +1,7 @@
 import base64
 import hashlib
 import io
+import random
 import re
 from html.parser import HTMLParser
 
@@ -14,7 +15,7 @@ from test_reports import CLASSES, HOSTILE, UNREAD, dialogue, heard, turn
 from erc.reports import clips, highlights
 from erc.reports.colours import class_colours
 from erc.reports.disagreements import raters_disagree
-from erc.reports.page import write_page
+from erc.reports.page import render_page, write_page
 from erc.reports.timeline import MAX_COLUMNS, Timeline
 
 JOY, ANGER, UNSURE = (0.05, 0.9, 0.05), (0.1, 0.1, 0.8), (0.34, 0.33, 0.33)
@@ -233,3 +234,33 @@ def test_words_and_tone_stand_side_by_side_and_an_unread_turn_has_no_scores(page
 )
 def test_raters_disagree_only_when_the_label_is_none_of_their_leading_ones(votes, verdict):
     assert raters_disagree(turn(p=JOY, labels=votes.split())) is verdict
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_mix_of_turns_gets_a_page_with_all_of_them_and_no_dead_link(seed):
+    chance = random.Random(seed)
+
+    def some(*options):
+        return chance.sample(options, chance.randint(1, len(options)))
+
+    def any_dialogue():
+        readings = some(turn(), turn(p=ANGER), turn(p=JOY), heard(JOY, ANGER), UNREAD)
+        fields = {
+            "speaker": some(None, "", 0, "Ana"),
+            "text": some(None, "", "Hello."),
+            "start": some(None, 0, 4000.5),
+            "labels": some(None, [], ["joy", "anger"], ["bored"]),
+        }
+        turns = (
+            chance.choice(readings) | {name: chance.choice(values) for name, values in fields.items()}
+            for _ in range(chance.choice([0, 1, 2, 9]))
+        )
+        return dialogue(
+            *turns, source=chance.choice([None, "a.csv"]), dialogue_id=chance.choice([None, 0, "a"])
+        )
+
+    dialogues = [any_dialogue() for _ in range(chance.randint(1, 4))]
+    html = "".join(render_page(dialogues, model_name="model", watch_speaker=chance.choice([None, "Ana"])))
+    assert html.count("<article") == sum(len(one["turns"]) for one in dialogues)
+    assert set(re.findall(r'href="#(.*?)"', html)) <= set(re.findall(r'id="(.*?)"', html))
+    assert "None" not in html

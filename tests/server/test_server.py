@@ -193,6 +193,13 @@ def test_an_upload_gets_the_librarys_results_and_leaves_nothing(client, pipe, tm
     assert not uploads()
 
 
+def test_a_recording_past_the_limit_is_refused_under_any_name(client):
+    soundfile.write(file := io.BytesIO(), np.zeros(14_401_000, np.int16), 1000, format="FLAC")
+    for name in ("night.flac", "night.txt"):
+        answer = client.upload(name, file.getvalue())
+        assert refusal(answer) == (422, f"{name}: lasts longer than the limit of 4 hours")
+
+
 def test_no_request_can_name_a_local_file(client, tmp_path):
     (path := tmp_path / "private.wav").write_bytes(wav(tone(300)))
     for audio in (str(path), {"path": str(path)}, path.as_uri()):
