@@ -16,7 +16,7 @@ from erc.cli.progress import Progress, say
 from erc.cli.summary_flags import Summaries
 from erc.files import atomic
 from erc.inputs.columns import parse_columns
-from erc.inputs.folders import FAILURES, is_batch_output
+from erc.inputs.folders import is_batch_output
 from erc.model.errors_erc import ErcError
 from erc.reports.text import printable
 
@@ -32,8 +32,10 @@ def run_batch(args: Namespace) -> int:
         predictor = Predictor(args, quiet=not processes.is_main())
         folder = BatchFolder(args.output_dir, args.format or "jsonl", args.files)
         with folder.held(_settings(args, predictor.options)) if processes.is_main() else nullcontext():
-            if processes.is_main() and args.per != "turn":
-                folder.claim(f"{args.per}s")
+            if processes.is_main():  # now, and not after a night's work
+                folder.claim("failures", "table")
+                if args.per != "turn":
+                    folder.claim(f"{args.per}s")
             paths = list({os.path.abspath(path): path for path in predictor.paths}.values())  # noqa: PTH100
             waiting = [path for path in paths if not folder.is_done(path)] if processes.is_main() else []
             waiting = processes.gather(waiting)[0]
@@ -46,7 +48,7 @@ def run_batch(args: Namespace) -> int:
             if not processes.is_main():
                 return 0
             finished = [path for path in paths if path not in failures]
-            _list_failures(failures, args.output_dir / FAILURES)
+            _list_failures(failures, folder.claim("failures", "table"))
             say(f"Results in {args.output_dir}: {len(finished):,} of {len(paths):,} files")
             _summarise(args, folder, finished)
     return 1 if failures else 0

@@ -96,9 +96,9 @@ class BatchFolder:
             fill(writer)
             writer.close()
 
-    def claim(self, name: str) -> Path:
-        """The file for a list of summaries, such as "dialogues". One that is not erc's is refused."""
-        target, record = self.folder / (name + SUFFIXES[self.form]), batch_record(self.folder, name)
+    def claim(self, name: str, form: str | None = None) -> Path:
+        """The file for a list of the whole batch, such as "dialogues". One that is not erc's is refused."""
+        target, record = self.folder / (name + SUFFIXES[form or self.form]), batch_record(self.folder, name)
         if target.exists() and not record.exists():
             raise ErcError(f"{target} exists, and is not erc's; move it, or choose another --output_dir")
         record.touch()

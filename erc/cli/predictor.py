@@ -66,7 +66,7 @@ class Predictor:
         turns, began = 0, time.monotonic()
         for number, path in enumerate(paths, 1):
             if (dialogues := self._read(path, progress)) is None:
-                progress.advance(path)
+                progress.drop(path)
             else:
                 group.append((path, dialogues))
                 turns += sum(len(dialogue["turns"]) for dialogue in dialogues)

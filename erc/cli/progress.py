@@ -58,6 +58,11 @@ class Progress:
         self.weight_done += _weight(path)
         self._show(self.weight_done, f"{self.done:,} of {self.total:,} files")
 
+    def drop(self, path: str) -> None:
+        """A file that failed tells nothing about the time left."""
+        self.done += 1
+        self.weight = self.bar.total = self.weight - _weight(path)
+
     def within(self, path: str, turns: int, of: int) -> None:
         """Say how far a large table has come."""
         if time.monotonic() - self.updated >= BAR_SECONDS:

@@ -20,7 +20,6 @@ from erc.model.errors_erc import ErcError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
 BATCH_FOLDER = ".erc"  # which marks the --output_dir of `erc predict`
-FAILURES = "failures.txt"
 
 _PAPERWORK = {"readme", "license", "licence", "notice", "copying"}
 _OWN_FIELDS = [
@@ -74,7 +73,7 @@ def is_batch_output(path: str | Path) -> bool:
     file = Path(os.path.abspath(path))  # noqa: PTH100 (links keep their names)
     for folder in (folder for folder in file.parents if os.path.isdir(folder / BATCH_FOLDER)):  # noqa: PTH112
         name = os.path.splitext(file.relative_to(folder))[0]  # noqa: PTH122 (a name may end in anything)
-        if file == folder / FAILURES or batch_record(folder, name).exists():
+        if batch_record(folder, name).exists():
             return True
     return False
 

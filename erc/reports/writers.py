@@ -202,7 +202,9 @@ class ParquetWriter(_GridWriter):
         import pyarrow
         import pyarrow.parquet
 
-        def typed(values: list[Any]) -> Any:
+        def typed(values: list[Any], name: str) -> Any:
+            if all(value is None for value in values):  # so that the results of many files can be joined
+                return pyarrow.nulls(len(values), pyarrow.scalar(_example(name)).type)
             try:
                 array = pyarrow.array(values)
                 if "struct<>" not in str(array.type):  # which Parquet cannot hold
@@ -214,7 +216,9 @@ class ParquetWriter(_GridWriter):
             )
             return pyarrow.array([text and text.encode(errors="backslashreplace").decode() for text in texts])
 
-        columns = {str(name): typed([row[n] for row in self.rows]) for n, name in enumerate(self.header)}
+        columns = {
+            str(name): typed([row[n] for row in self.rows], name) for n, name in enumerate(self.header)
+        }
         sink = pyarrow.BufferOutputStream()
         pyarrow.parquet.write_table(pyarrow.table(columns), sink)
         self.stream.buffer.write(sink.getvalue())
@@ -230,6 +234,19 @@ WRITERS: dict[str, Callable[..., Writer]] = {
     "csv": CsvWriter,
     "parquet": ParquetWriter,
 }
+
+
+def _example(name: Any) -> Any:
+    """A value of the type that this column has when it is not empty."""
+    field = str(name).removeprefix(PREFIX).removeprefix("worst_")
+    if field in ("labels", "modalities"):
+        return [""]
+    if field in ("channel", "turn", "row"):
+        return 0
+    is_real = field in ("start", "end", "entropy", "agreement", "review_score") or field.endswith(
+        "probability"
+    )
+    return 0.0 if is_real or field.startswith(tuple(_SPREAD.values())) else ""
 
 
 def _rows(dialogues: Sequence[Dialogue]) -> Iterator[Row]:

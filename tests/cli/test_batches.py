@@ -75,6 +75,13 @@ def test_a_table_keeps_its_columns_and_its_order(predict, tmp_path, form):
     assert "text=body" in errors and "Turns moved" in errors and "neither words nor sound: 1" in errors
 
 
+def test_parquet_results_can_be_joined(predict, tmp_path):
+    (tmp_path / "a.txt").write_text("yes\n")
+    (tmp_path / "b.txt").write_text("[0:01 - 0:02] Ana: no\n")
+    predict(tmp_path, "--format", "parquet", "--output_dir", tmp_path / "out")
+    assert pyarrow.parquet.read_table(tmp_path / "out")["start"].to_pylist() == [None, 1]
+
+
 def test_python_keeps_the_columns_too(checkpoint, tmp_path):
     (tmp_path / "t.csv").write_text(TABLE.replace("body", "said"))
     pipe, frame = erc.load(checkpoint), pandas.read_csv(tmp_path / "t.csv", dtype=str, keep_default_na=False)
@@ -183,6 +190,6 @@ def test_two_processes_share_the_files(calls, checkpoint, tmp_path):
         capture_output=True,
         text=True,
     )
-    assert "Process 1 of 2: 1 of 3" in done.stderr and "Process 2 of 2: 1 of 2" in done.stderr
+    assert "Process 1 of 2: 2 of 3" in done.stderr and "Process 2 of 2: 1 of 2" in done.stderr
     assert done.returncode and len(results(tmp_path / "out")) == 4
     assert "a.srt" in (tmp_path / "out/failures.txt").read_text()

@@ -23,7 +23,7 @@ from erc.model.errors_erc import ErcError
     ],
 )
 def test_turn_counts_are_the_published_ones(name, folder, counts):
-    splits = read_corpus(name, shared_data(folder)).splits
+    splits = read_corpus(name, shared_data(folder)).dialogues
     assert {split: len(turns_in(rows)) for split, rows in splits.items()} == counts
     assert all(turn["labels"] for rows in splits.values() for turn in turns_in(rows))
     ids = [dialogue["dialogue_id"] for rows in splits.values() for dialogue in rows]

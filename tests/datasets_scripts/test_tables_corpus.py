@@ -3,9 +3,10 @@
 import json
 
 import pytest
-from corpus_fixtures import turns_in
+from corpus_fixtures import shared_data, turns_in
 
 from erc.datasets_scripts.corpus import read_corpus
+from erc.datasets_scripts.stats import corpus_stats
 from erc.model.errors_erc import ErcError
 from erc.model.votes_erc import Panel
 
@@ -174,3 +175,22 @@ def test_columns_reach_the_corpus(tmp_path):
     assert turns_in(corpus.split("all"))[0]["labels"] == ["sad", "mad"]
     with pytest.raises(ErcError, match="--column is for --corpus table"):
         read_corpus("meld", path, columns={"text": "review"})
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("row-per-rater.csv", {"votes": 30, "classes": {"angry": 2, "happy": 3, "neutral": 2, "sad": 3}}),
+        ("label-studio.json", {"votes": 30, "classes": {"angry": 2, "happy": 3, "neutral": 2, "sad": 3}}),
+        ("label-studio-choices.csv", {"class_votes": {"angry": 2, "happy": 3, "neutral": 6, "sad": 3}}),
+        ("minus-one.csv", {"unlabelled": 10, "classes": {"0": 2, "1": 3, "2": 2, "3": 3}}),
+        ("float-label.csv", {"classes": {"0": 2, "1": 2}}),
+        ("rater-id.csv", {"class_votes": {"anger": 3, "joy": 3}}),
+        ("onehot.csv", {"votes": 3, "classes": {"0": 1, "1": 1, "2": 1}}),
+        ("hf-rows.jsonl", {"dialogues": 2, "turns": 5, "votes": 5}),
+        ("audiofolder", {"with_audio": 6}),
+    ],
+)
+def test_tables_that_were_once_misread(name, expected):
+    counts = corpus_stats(read_corpus("table", shared_data("../cases/tables") / name))
+    assert {key: counts[key] for key in expected} == expected

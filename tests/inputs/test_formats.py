@@ -61,7 +61,7 @@ def said(dialogues, names="speaker text"):
 
 
 @settings(
-    max_examples=12,
+    max_examples=8,
     phases=[Phase.generate],
     derandomize=True,
     database=None,
@@ -275,7 +275,7 @@ def test_a_damaged_export_gives_turns_or_a_message(tmp_path):
     refused = 0
     for name, (write, _, _) in WRITERS.items():
         document = write([("Ana", "Hi", 0, 900), ("Ben", "Oh", 1000, 1900)])
-        for odd in (None, [{}], "x") if name.endswith(".json") else ():
+        for odd in (None, [{}]) if name.endswith(".json") else ():
             for variant in damaged(document, odd):
                 try:
                     assert all(

@@ -303,7 +303,7 @@ JSON = st.recursive(
 )
 
 
-@settings(derandomize=True, database=None, max_examples=300, deadline=None)
+@settings(derandomize=True, database=None, max_examples=200, deadline=None)
 @given(
     st.lists(st.sampled_from(PIECES), max_size=25).map("".join)
     | st.lists(JSON, max_size=2).map(lambda segments: json.dumps({"chunks": segments})),

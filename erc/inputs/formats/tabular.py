@@ -132,9 +132,8 @@ def _tweets(document: Document) -> Iterator[Entry]:
     records = delimited_records(document, Notes())
     parents = {cell(row, "tweet_id"): cell(row, "in_response_to_tweet_id") for _, row in records}
     roots: dict[str, str] = {}
-    for entry in table_entries(
-        delimited_records(document, document.notes), document.source, document.chosen, Notes()
-    ):
+    records, chosen = delimited_records(document, document.notes), {**document.chosen, "dialogue_id": []}
+    for entry in table_entries(records, document.source, chosen, document.notes):
         path: dict[str, None] = {}
         tweet = cell(entry.columns, "tweet_id")
         while tweet not in roots and tweet not in path and parents.get(tweet):
