@@ -21,13 +21,23 @@ def product(weight: Tensor, bias: Tensor | None, int8: bool) -> Function:
 
 
 def _int8_product(weight: Tensor, bias: Tensor | None) -> Function:
-    scales = (torch.maximum(weight.amax(1), -weight.amin(1)) / 127).clamp(min=1e-12).double()
+    # Without VNNI instructions a sum of two 8-bit products can overflow. The weights miss the bit least.
+    scales = (torch.maximum(weight.amax(1), -weight.amin(1)) / 63).clamp(min=1e-12).double()
     with warnings.catch_warnings(action="ignore"):
         steps = torch.quantize_per_channel(weight, scales, torch.zeros_like(scales).long(), 0, torch.qint8)
-        packed = torch.ops.quantized.linear_prepack(steps, None if bias is None else bias.detach())
-    multiply = torch.ops.quantized.linear_dynamic.default
-    # Without VNNI instructions, a sum of two 8-bit products can overflow, so the rows get 7 bits.
-    return lambda rows: multiply(rows, packed, True)
+        packed = torch.ops.quantized.linear_prepack(steps, None)
+    operator = torch.ops.quantized.linear_dynamic.default._op
+    offset = weight.new_zeros(()) if bias is None else bias.detach()
+
+    def multiply(rows: Tensor) -> Tensor:
+        if rows.numel() == rows.shape[-1]:
+            return operator(rows, packed, False).add_(offset)
+        # The operator rounds all rows on one scale, which Whisper's few huge rows would stretch.
+        peaks = rows.abs().amax(-1, keepdim=True).add_(1e-12)
+        result = operator(rows / peaks, packed, False)
+        return torch.addcmul(offset, result, peaks, out=result)
+
+    return multiply
 
 
 @cache

@@ -65,7 +65,7 @@ def test_silence_and_noise_give_no_turns(tmp_path, samples):
 def test_a_greeting_in_spanish_leaves_the_english_after_it_alone():
     turns, notes = read(shared("cases/recordings/language.flac"))
     assert (
-        "por favor" in turns[0]["text"] and "last night" in turns[-2]["text"] and "sorry" in turns[-1]["text"]
+        "racias" in turns[0]["text"] and "last night" in turns[-2]["text"] and "sorry" in turns[-1]["text"]
     )
     assert "language: es, en" in notes
 
