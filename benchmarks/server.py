@@ -1,12 +1,13 @@
 """Loads `erc serve` from a second process on loopback.
 
-clients   turns a second when 1 and when 32 clients push the same lines of MELD, awaiting every answer
+clients   turns a second when 1 and when 32 clients push the same turns, each awaiting every answer
 upload    a live turn's delay alone, beside a long transcript's upload, and beside a recording's
 memory    the server's memory over 10,000 conversations, of which half are ended and half expire
 """
 
 import argparse
 import asyncio
+import csv
 import io
 import itertools
 import re
@@ -81,11 +82,23 @@ async def clients(session: aiohttp.ClientSession, dialogues: list[Any], args: An
         await asyncio.gather(*(talk(session, source, delays) for _ in range(count)))
         return delays, time.perf_counter() - began
 
-    long = [turns[: args.turns] for turns in dialogues if len(turns) >= args.turns]
     await timed(CLIENTS, [turns[:2] for turns in dialogues[-CLIENTS:]])  # to warm up
-    one, many = await timed(1, long[:CLIENTS]), await timed(CLIENTS, long[:CLIENTS])
-    print(f" 1 client   {described(*one)}\n{CLIENTS} clients  {described(*many)}")
-    print(f"{one[1] / many[1]:.2f} times as many turns a second")
+    meld = [turns[: args.turns] for turns in dialogues if len(turns) >= args.turns][:CLIENTS]
+    lines = itertools.cycle(call_lines(args.data_dir))
+    calls = [list(itertools.islice(lines, args.turns)) for _ in range(CLIENTS)]
+    for name, conversations in {"MELD": meld, "The calls": calls}.items():
+        words = np.mean([len(turn["text"].split()) for turns in conversations for turn in turns])
+        one, many = await timed(1, conversations), await timed(CLIENTS, conversations)
+        print(f"{name}, {words:.1f} words a turn: {one[1] / many[1]:.2f} times as many turns a second")
+        print(f"   1 client   {described(*one)}\n  {CLIENTS} clients  {described(*many)}")
+
+
+def call_lines(data: Path) -> Iterator[dict[str, str]]:
+    """The turns of the calls' transcripts that have words, without marks such as [noise]."""
+    for path in sorted((data / "calls").glob("*.csv")):
+        for row in csv.DictReader(path.read_text(encoding="utf-8").splitlines()):
+            if text := re.sub(r"\[.*?\]|<.*?>", "", row["text"]).strip():
+                yield {"speaker": row["speaker"], "text": text}
 
 
 async def upload(session: aiohttp.ClientSession, dialogues: list[Any], args: Any, _: Any) -> None:
@@ -125,7 +138,7 @@ async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data_dir", type=Path, required=True, help="holds meld/ and calls/")
     parser.add_argument("--only", nargs="+", choices=benchmarks, default=list(benchmarks))
-    parser.add_argument("--turns", type=int, default=8, help="of each of the 32 conversations")
+    parser.add_argument("--turns", type=int, default=6, help="of each of the 32 conversations")
     args, flags = parser.parse_known_args()  # the other flags are the server's
     dialogues = [
         [{name: turn[name] for name in ("speaker", "text")} for turn in dialogue["turns"]]
