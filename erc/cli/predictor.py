@@ -109,7 +109,7 @@ class Predictor:
         try:
             for turns in self.pipeline(iter(waiting)):
                 predictions.append(turns)
-                if 0 < (done := done + len(turns)) < total:
+                if GROUP_TURNS < (done := done + len(turns)) < total - GROUP_TURNS:
                     progress.within(files[-1][0], done, total)
         except Exception as error:
             if len(files) == 1:

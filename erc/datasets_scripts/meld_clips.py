@@ -30,7 +30,7 @@ def attach_clips(root: Path, splits: dict[str, dict[str, Turn]]) -> list[str]:
     ):
         return [
             *notes,
-            'MELD\'s clips are not used, because reading mp4 needs PyAV: pip install "erc[video]"',
+            "MELD's clips are not used, because reading mp4 needs PyAV: pip install av",
         ]
     flawed = defaultdict(list)
     for split, turns in splits.items():

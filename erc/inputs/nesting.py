@@ -1,7 +1,5 @@
 """JSON documents, and rows that hold a whole dialogue, become one record for each turn."""
 
-import ast
-import json
 import re
 import reprlib
 from collections.abc import Iterable, Iterator
@@ -20,13 +18,11 @@ from erc.inputs.columns import (
     plain_name,
 )
 from erc.inputs.notes import Notes
-from erc.inputs.speaker_names import named_turns
 from erc.model.errors_erc import ErcError, located
 
 Records = Iterable[tuple[int, Any]]  # Each with its line or row in the file.
 
 _CONTAINERS = frozenset((list, dict))
-_PRINTED_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,'"\[\]]+""")
 
 
 class Flat(NamedTuple):
@@ -128,43 +124,6 @@ def inherited_columns(around: dict[str, Any], chosen: Chosen) -> Columns:
     return own | {field: columns[field] for field in shared if field in columns}
 
 
-def with_printed_lists(records: Records, chosen: Chosen) -> Records:
-    """Rows of delimited text. One that holds a dialogue gets the lists that Python, NumPy or JSON printed."""
-    holders = None
-    for row, record in records:
-        holders = _holders(tuple(record), _frozen(chosen)) if holders is None else holders
-        for key in holders:
-            if _is_printed_list(record[key], "'\"{"):
-                record = {name: _printed_list(v) if _is_printed_list(v) else v for name, v in record.items()}
-                break
-        yield row, record
-
-
-def with_transcripts(records: Records, chosen: Chosen) -> Records:
-    """A row whose `transcript` is several `Name: text` lines is a dialogue, if it has no speaker or label."""
-    key = None
-    for count, (row, record) in enumerate(records):
-        if count == 0 and isinstance(record, dict):
-            texts = [
-                name for name in _holders(tuple(record), _frozen(chosen)) if plain_name(name) in TURN_LISTS
-            ]
-            is_turn = fields_named(record, chosen) & {
-                "speaker",
-                "labels",
-                "audio",
-                "start",
-                "start_ms",
-                "turn",
-            }
-            key = next(
-                (name for name in texts if not is_turn and fields_named([name], chosen) >= {"text"}), None
-            )
-        if key and isinstance(record, dict) and isinstance(cell := record.get(key), str):
-            turns = [{"speaker": name, key: text} for name, text in named_turns(cell)]
-            record = record | {key: turns} if turns else record
-        yield row, record
-
-
 def _unknown(document: dict[Any, Any], lists: dict[Any, Any], chosen: Chosen) -> ErcError:
     if not lists and _has_records(document, depth=3):
         return ErcError(
@@ -218,13 +177,13 @@ def _holds_turns(items: list[Any], chosen: Chosen) -> bool:
     return bool(fields_named(first, chosen) & {"text", "audio"} or _turn_list(first, chosen))
 
 
-def _frozen(chosen: Chosen) -> tuple[str, ...] | None:
-    return tuple(chosen["text"]) if "text" in chosen else None
+def turn_holders(record: dict[Any, Any], chosen: Chosen) -> list[Any]:
+    """The keys that might hold a dialogue's turns, the likeliest first."""
+    return _holders(tuple(record), tuple(chosen["text"]) if "text" in chosen else None)
 
 
 @lru_cache(maxsize=256)
 def _holders(names: tuple[Any, ...], text: tuple[str, ...] | None) -> list[Any]:
-    """The keys that might hold a dialogue's turns, the likeliest first."""
     lists = [name for alias in TURN_LISTS for name in names if plain_name(name) == alias]
     if text is not None:
         return [name for name in names if plain_name(name) in map(plain_name, text)] + lists
@@ -233,7 +192,7 @@ def _holders(names: tuple[Any, ...], text: tuple[str, ...] | None) -> list[Any]:
 
 def _turn_list(record: Any, chosen: Chosen) -> Any:
     """The key under which `record` holds all the turns of a dialogue, or None if it is one turn."""
-    for key in _holders(tuple(record), _frozen(chosen)) if isinstance(record, dict) else ():
+    for key in turn_holders(record, chosen) if isinstance(record, dict) else ():
         value = record[key]
         if "text" in chosen and isinstance(value, str) and fields_named([key], chosen) == {"text"}:
             return None
@@ -297,24 +256,3 @@ def _as_turn(record: Any) -> dict[str, Any]:
     if isinstance(record, str):
         return {"text": record}
     raise ErcError(f'expected a turn such as {{"speaker": "Ana", "text": "Hi"}}, not {reprlib.repr(record)}')
-
-
-def _is_printed_list(cell: Any, openings: str = "") -> bool:
-    if not (type(cell) is str and cell[:1] == "[" and cell[-1:] == "]"):
-        return False
-    return not openings or (cell[1] in openings and cell[-2] in "'\"}")
-
-
-def _printed_list(cell: str) -> Any:
-    """The list, or the cell itself if it only looks like one."""
-    try:
-        return json.loads(cell)
-    except (ValueError, RecursionError):
-        pass
-    try:
-        if cell[1] in "{[":
-            return ast.literal_eval(cell)
-        # Item by item, since NumPy prints no commas and Python would join such strings.
-        return [ast.literal_eval(item) for item in _PRINTED_ITEM.findall(cell)]
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return cell

@@ -10,8 +10,9 @@ from erc.inputs.cells import are_milliseconds, is_blank, listed, parse_count, pa
 from erc.inputs.columns import Chosen, Columns, Sample, described, match_columns, named_column, no_content
 from erc.inputs.label_columns import are_one_hot, class_in
 from erc.inputs.model_logs import ASSISTANTS, is_unspoken, role_of
-from erc.inputs.nesting import Flat, Records, flatten, inherited_columns, with_transcripts
+from erc.inputs.nesting import Flat, Records, flatten, inherited_columns
 from erc.inputs.notes import Notes
+from erc.inputs.packed_cells import with_transcripts
 from erc.inputs.rows import Entry
 from erc.model.errors_erc import ErcError
 

@@ -182,7 +182,7 @@ def test_meld_without_pyav_is_text(meld, monkeypatch):
     monkeypatch.setattr("erc.datasets_scripts.meld_clips.find_spec", lambda name: None)
     contents = read_corpus("meld", meld)
     assert not any(turn["audio"] for turn in turns_in(contents.splits["train"]))
-    assert "erc[video]" in contents.notes[0]
+    assert "pip install av" in contents.notes[0]
 
 
 def test_meld_clips_of_no_clear_split_are_not_guessed(meld):

@@ -12,9 +12,10 @@ from erc.inputs.documents import Document
 from erc.inputs.formats.adapter import Adapter, is_prose
 from erc.inputs.grids import HEADER_ROWS, csv_grid, find_header, grid_records
 from erc.inputs.model_logs import with_reply
-from erc.inputs.nesting import Records, document_records, with_printed_lists
+from erc.inputs.nesting import Records, document_records
 from erc.inputs.notes import Notes
 from erc.inputs.office import WORKBOOK, read_sheets
+from erc.inputs.packed_cells import with_printed_lists
 from erc.inputs.parquet import parquet_records
 from erc.inputs.rows import Entry
 from erc.inputs.speaker_names import split_name
