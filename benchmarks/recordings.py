@@ -1,71 +1,117 @@
-"""Bare recordings to turns: speech found, word error rate, speed and memory, beside a plain baseline.
+"""Bare recordings to turns: speech found, word error rate, speed and memory, beside faster-whisper.
 
-    python benchmarks/recordings.py --data_dir D
+    OMP_NUM_THREADS=1 python benchmarks/recordings.py --data_dir D
 
-D holds recordings, each with a reference table of the same name (`text`, `channel`, `start`, `end`).
-The baseline is Silero's stock loop, then the stock speech-recognition pipeline, segment by segment.
-Each system runs in a fresh process, and its time includes imports and loading the models.
+D holds stereo recordings, each with a reference table of the same name (`text`, `channel`, `start`, `end`).
+faster-whisper runs the same checkpoint in int8, with its voice detector and greedy decoding, channel by
+channel. Each system runs in a fresh process with as many threads as torch takes, and caches no transcript.
+Its time leaves out imports and loading, which are shown apart. `--only` also offers:
+
+    extras    what it adds to tell the voices of the mixed channels apart, and to encode the tone
+    hour      the time and memory of `erc predict` on the recordings, repeated for an hour in mono
 """
 
 import argparse
 import csv
+import itertools
 import re
+import resource
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness import add_device_flag, device, fresh, peak_gigabytes
+import soundfile
+from harness import add_device_flag, device, fresh, gigabytes, peak_gigabytes, seconds
 
 from erc.inputs import DEFAULT_ASR_MODEL, read_conversations
-from erc.model.audio_decoding_erc import open_audio
 from erc.model.audio_erc import SAMPLE_RATE, clip_seconds, read_clip
 
 Turns = list[dict[str, Any]]
-System = Callable[[list[Path], str], list[Turns]]
+Reader = Callable[[Path], Turns]
 
 
-def ours(paths: list[Path], asr_model: str) -> list[Turns]:
-    return [read_conversations(path, asr_model=asr_model, device=device())[0]["turns"] for path in paths]
+def ours(asr_model: str) -> Reader:
+    from erc.speech.whisper import load_whisper
+
+    load_whisper(asr_model, device())
+    return lambda path: read_conversations(path, asr_model=asr_model, device=device(), cache=False)[0][
+        "turns"
+    ]
 
 
-def baseline(paths: list[Path], asr_model: str) -> list[Turns]:
+def peer(converted: str, threads: int) -> Reader:
+    sys.modules["transformers"] = sys.modules["torch"] = None  # CTranslate2 needs them only to convert
+    from faster_whisper import WhisperModel, decode_audio
+
+    model = WhisperModel(converted, device().partition(":")[0], compute_type="int8", cpu_threads=threads)
+    return lambda path: [
+        {"text": segment.text, "channel": channel, "start": segment.start, "end": segment.end + 1e-3}
+        for channel, samples in enumerate(decode_audio(str(path), split_stereo=True))
+        for segment in model.transcribe(samples, beam_size=1, vad_filter=True)[0]
+    ]
+
+
+def convert(asr_model: str, folder: str) -> int:
+    """Write the checkpoint as faster-whisper reads it. Returns the number of threads that torch takes."""
     import torch
-    from transformers import pipeline
+    from ctranslate2.converters import TransformersConverter
 
-    threads = torch.get_num_threads()
-    import silero_vad
-
-    torch.set_num_threads(threads)  # that import sets it to 1, which would flatter the comparison
-    vad, recognise = (
-        silero_vad.load_silero_vad(),
-        pipeline("automatic-speech-recognition", asr_model, device=device()),
+    TransformersConverter(asr_model, copy_files=["tokenizer.json"]).convert(
+        folder, quantization="int8", force=True
     )
-    calls: list[Turns] = []
-    for path in paths:
-        calls.append([])
-        with open_audio(path) as source:
-            channels = source.channels
-        for channel in range(channels):
-            samples = read_clip({"audio": path, "channel": channel})
-            for span in silero_vad.get_speech_timestamps(
-                torch.from_numpy(samples),
-                vad,
-                max_speech_duration_s=28,
-                min_silence_duration_ms=600,
-                speech_pad_ms=200,
-            ):
-                clip = samples[span["start"] : span["end"]]
-                text = recognise(clip, generate_kwargs={"language": "en", "num_beams": 1})["text"]
-                times = {edge: span[edge] / SAMPLE_RATE for edge in ("start", "end")}
-                calls[-1].append({"text": text, "channel": channel, **times})
-    return calls
+    return torch.get_num_threads()
 
 
-def timed(system: System, paths: list[Path], asr_model: str) -> tuple[list[Turns], float, float]:
+def timed(load: Callable[[], Reader], paths: list[Path]) -> tuple[list[Turns], float, float, float]:
+    """The turns, the seconds of loading and of reading, and the peak memory."""
     began = time.perf_counter()
-    calls = system(paths, asr_model)
-    return calls, time.perf_counter() - began, peak_gigabytes()
+    read, loaded = load(), time.perf_counter()
+    calls = [read(path) for path in paths]
+    return calls, loaded - began, time.perf_counter() - loaded, peak_gigabytes()
+
+
+def extras(paths: list[Path], calls: list[Turns]) -> dict[str, float]:
+    """The seconds of each. The tone's are the starter's on the turns' audio alone."""
+    import erc
+    from erc.speech.detection import VoiceDetector
+    from erc.speech.speakers import diarize
+    from erc.speech.voiceprints import voiceprints
+
+    pipeline, found = erc.load(device=device()), []
+    for path in paths:
+        detector = VoiceDetector(1)
+        found.append(detector.feed(read_clip({"audio": path})[:, None]) + detector.close())
+    heard = [[turn | {"text": None} for turn in turns] for turns in calls]
+    pipeline(heard[0][:1])
+    return {
+        "speakers": seconds(lambda: [diarize(list(map(voiceprints, one))) for one in found]),
+        "tone": seconds(lambda: pipeline(heard)),
+    }
+
+
+def hour(paths: list[Path], asr_model: str) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        with soundfile.SoundFile(recording := f"{folder}/hour.wav", "w", SAMPLE_RATE, 1) as file:
+            for path in itertools.takewhile(
+                lambda _: file.frames < 3600 * SAMPLE_RATE, itertools.cycle(paths)
+            ):
+                file.write(read_clip({"audio": path}))
+        command = [
+            str(Path(sys.executable).with_name("erc")),
+            "predict",
+            recording,
+            "--no_cache",
+            "--asr_model",
+            asr_model,
+        ]
+        command += ["--device", device(), "--report", f"{folder}/hour.html"]
+        taken = seconds(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))
+    return f"An hour: {taken:.0f} s, peak {gigabytes(resource.getrusage(resource.RUSAGE_CHILDREN)):.2f} GB"
 
 
 def read_reference(path: Path) -> Turns:
@@ -120,28 +166,39 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data_dir", type=Path, required=True)
     parser.add_argument("--asr_model", default=DEFAULT_ASR_MODEL)
-    parser.add_argument("--no_baseline", action="store_true")
+    parser.add_argument("--calls", type=int, help="how many of the recordings to take (default: all)")
+    parser.add_argument(
+        "--only", nargs="+", choices=["erc", "peer", "extras", "hour"], default=["erc", "peer"]
+    )
     add_device_flag(parser)
     args = parser.parse_args()
-    paths = sorted(args.data_dir.glob("*.wav"))
+    paths = sorted(args.data_dir.glob("*.wav"))[: args.calls]
     if not paths:
         parser.error(f"{args.data_dir} holds no wav files")
-    references = [read_reference(path.with_suffix(".csv")) for path in paths]
-    length = sum(clip_seconds({"audio": path}) for path in paths)
-
-    results = {}
-    for name, system in [("erc", ours), ("baseline", baseline)][: 1 if args.no_baseline else 2]:
-        results[name] = fresh(timed, system, paths, args.asr_model)
+    if "hour" in args.only:
+        print(hour(paths, args.asr_model))
+    results, added = {}, {}
+    if {"erc", "extras"} & set(args.only):
+        results["erc"] = fresh(timed, partial(ours, args.asr_model), paths)
+    if "extras" in args.only:
+        added = fresh(extras, paths, results["erc"][0])
+    if "peer" in args.only:
+        with tempfile.TemporaryDirectory() as folder:
+            threads = fresh(convert, args.asr_model, folder)
+            results["faster-whisper"] = fresh(timed, partial(peer, folder, threads), paths)
 
     from transformers import WhisperTokenizer  # only now, as a child's peak memory starts from its parent's
 
     normalise = WhisperTokenizer.from_pretrained(args.asr_model).normalize
-    print(f"{len(paths)} recordings, {length:.0f} s, {args.asr_model}")
-    for name, (calls, seconds, gigabytes) in results.items():
+    references = [read_reference(path.with_suffix(".csv")) for path in paths]
+    print(f"{len(paths)} recordings, {sum(clip_seconds({'audio': path}) for path in paths):.0f} s")
+    for name, (calls, loading, reading, peak) in results.items():
         print(f"{name}: {score(calls, references, normalise)}")
-        print(f"{name}: {seconds:.1f} s, real-time factor {seconds / length:.3f}, peak {gigabytes:.2f} GB")
-    if "baseline" in results:
-        print(f"erc is {results['baseline'][1] / results['erc'][1]:.1f}x as fast as the baseline")
+        print(f"{name}: {reading:.1f} s after {loading:.1f} s of loading, peak {peak:.2f} GB")
+    if len(results) == 2:
+        print(f"erc is {results['faster-whisper'][2] / results['erc'][2]:.2f}x as fast")
+    for name, taken in added.items():
+        print(f"{name}: {taken:.1f} s more ({taken / results['erc'][2]:.0%})")
 
 
 if __name__ == "__main__":

@@ -4,14 +4,14 @@
 
 D holds calls/ (stereo recordings, each with a reference table of the same name) and ravdess/turns.csv.
 The voice network has heard none of these speakers. The constants of erc/speech/speakers.py were chosen on
-what `--validation` measures (the first five calls and RAVDESS's first ten actors) and on EmoDB.
+what `--validation` measures (the first five calls and RAVDESS's first ten actors).
 """
 
 import argparse
 import csv
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -106,46 +106,48 @@ def from_stream(samples: np.ndarray, count: int | None) -> Spans:
     return [(s.start, s.end, s.voice) for one in utterances for s in speakers.assign(voiceprints(one))]
 
 
-def measure(
-    recordings: list[Recording], system: Callable[[np.ndarray, int | None], Spans], told: bool
-) -> str:
-    right, total, counted = 0.0, 0.0, 0
-    for samples, reference in recordings:
-        count = len({speaker for *_, speaker in reference})
-        found = system(samples, count if told else None)
-        right += right_seconds(found, reference)
-        total += sum(end - start for start, end, _ in reference)
-        counted += len({speaker for *_, speaker in found}) == count
-    return f"{right / total:.1%}" + ("" if told else f" ({counted}/{len(recordings)})")
+def measure(recording: Recording) -> list[tuple[float, float, bool]]:
+    """For each way: the seconds that are right, all seconds, and whether the number of speakers is right."""
+    samples, reference = recording
+    count, total = (
+        len({speaker for *_, speaker in reference}),
+        sum(end - start for start, end, _ in reference),
+    )
+    ways = [system(samples, told) for system in (from_file, from_stream) for told in (None, count)]
+    return [(right_seconds(found, reference), total, len({s for *_, s in found}) == count) for found in ways]
 
 
-def test_sets(data: Path, validation: bool, size: int) -> Iterator[tuple[str, list[Recording]]]:
+def report(name: str, results: list[list[tuple[float, float, bool]]]) -> None:
+    figures = [
+        f"{right / total:.1%} ({counted:.0f}/{len(results)})" for right, total, counted in np.sum(results, 0)
+    ]
+    print(f"{name:<26}", " | ".join(figures), flush=True)
+
+
+def run(data: Path, validation: bool, size: int) -> None:
     chance, half = np.random.default_rng(0), slice(10) if validation else slice(10, None)
-    calls = sorted((data / "calls").glob("*.wav"))
-    yield "calls", [mixed(path) for path in calls[: 5 if validation else None]]
+    calls = sorted((data / "calls").glob("*.wav"))[: 5 if validation else None]
+    report("calls", results := [measure(mixed(path)) for path in calls])
     if not validation:
-        yield "calls after the fifth", [mixed(path) for path in calls[5:]]
-    yield "calls with short gaps", [hurried(path, chance) for path in calls[: 5 if validation else None]]
-    actors = clips_by_actor(data / "ravdess/turns.csv")[half]
-    by_count = {count: [acted(actors, count, chance) for _ in range(size)] for count in range(1, 5)}
-    yield from ((f"{count} actor(s)", recordings) for count, recordings in by_count.items())
-    yield "1 to 4 actors", [recording for recordings in by_count.values() for recording in recordings]
+        report("calls after the fifth", results[5:])
+    report("calls with short gaps", [measure(hurried(path, chance)) for path in calls])
+    actors, results = clips_by_actor(data / "ravdess/turns.csv")[half], []
+    for count in range(1, 5):
+        results += [measure(acted(actors, count, chance)) for _ in range(size)]
+        report(f"{count} actor(s)", results[-size:])
+    report("1 to 4 actors", results)
     moody = clips_by_actor(data / "ravdess/turns.csv", ["angry", "calm"])[half]
-    yield "one angry and calm actor", [acted([clips], 1, chance) for clips in moody]
+    report("one angry and calm actor", [measure(acted([clips], 1, chance)) for clips in moody])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data_dir", type=Path, required=True)
     parser.add_argument("--validation", action="store_true")
-    parser.add_argument("--conversations", type=int, default=15, help="for each number of actors")
+    parser.add_argument("--conversations", type=int, default=10, help="for each number of actors")
     args = parser.parse_args()
     print("Speech with the right speaker (recordings with the right number): file | told | live | live, told")
-    for name, recordings in test_sets(args.data_dir, args.validation, args.conversations):
-        figures = [
-            measure(recordings, system, told) for system in (from_file, from_stream) for told in (False, True)
-        ]
-        print(f"{name:<26}", " | ".join(figures), flush=True)
+    run(args.data_dir, args.validation, args.conversations)
 
 
 if __name__ == "__main__":

@@ -70,6 +70,19 @@ class VoiceDetector:
         still_open = sorted((own.first, n) for n, own in enumerate(self.channels) if own.first is not None)
         return ended + [utterance for _, index in still_open for utterance in self._end(index)]
 
+    def ending(self) -> Utterance | None:
+        """The utterance that ends next, unless its speaker goes on. All its samples are already here."""
+        lasts = [(own.last, index) for index, own in enumerate(self.channels) if own.first is not None]
+        if not lasts:
+            return None
+        last, index = min(lasts)
+        first, stop = self.channels[index].first or 0, last + 1 + _MARGIN
+        return (
+            self._utterance(index, first, stop)
+            if first + _SHORTEST + _MARGIN <= stop <= self.frames
+            else None
+        )
+
     def _advance(self, samples: np.ndarray) -> list[Utterance]:
         block = np.concatenate([self.pending, samples], axis=1, dtype=np.float32)
         count = (block.shape[1] - _CONTEXT) // FRAME
@@ -133,16 +146,20 @@ class VoiceDetector:
         return self._cut(index, first, min(own.last + 1 + _MARGIN, self.frames))
 
     def _cut(self, index: int, first: int, stop: int) -> list[Utterance]:
+        utterance = self._utterance(index, first, stop)
+        self.channels[index].taken = stop
+        self.echoes += utterance is None
+        return [utterance] if utterance else []
+
+    def _utterance(self, index: int, first: int, stop: int) -> Utterance | None:
         """The utterance whose speech starts at frame `first`, unless it is another channel's echo."""
-        own = self.channels[index]
-        first, own.taken = max(first - _MARGIN, own.taken), stop
+        first = max(first - _MARGIN, self.channels[index].taken)
         frames, levels, voiced = zip(*self.kept[first - self.origin : stop - self.origin], strict=True)
         if is_echo(np.stack(levels, axis=1), index):
-            self.echoes += 1
-            return []
+            return None
         samples = np.concatenate([frame[index] for frame in frames])[: self.samples - first * FRAME]
         start, end = (n * 1000 // SAMPLE_RATE / 1000 for n in (first * FRAME, first * FRAME + len(samples)))
-        return [Utterance(Segment(start, end, index), samples - samples.mean(), np.array(voiced)[:, index])]
+        return Utterance(Segment(start, end, index), samples - samples.mean(), np.array(voiced)[:, index])
 
 
 @cache

@@ -1,6 +1,7 @@
 """A call as it happens: samples in, and each turn out as it ends."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,12 @@ from erc.speech.options import DEFAULT_ASR_MODEL, RecordingOptions
 from erc.speech.segments import Segment
 from erc.speech.speakers import LiveSpeakers
 from erc.speech.streams import Blocks
-from erc.speech.transcription import Transcriber
+from erc.speech.transcription import GAP_SECONDS, Earlier, Heard, Transcriber
 from erc.speech.voiceprints import voiceprints
 from erc.speech.whisper import load_whisper
 
 LONGEST_SECONDS = 15.0  # speech without a pause is cut, so that its result does not wait for ever
+_HEARD_SECONDS = 10.0  # Whisper hears a shorter utterance after as many earlier ones as fit in this
 
 
 def listen(
@@ -60,22 +62,20 @@ def listen(
 
 
 class Listener:
-    """One live conversation. `left_out` counts the sounds that had no recognisable words."""
+    """One live conversation.
+
+    Work on a turn starts early in the pause after it, and is thrown away if the speaker goes on.
+    """
 
     def __init__(self, pipeline: Any, blocks: Blocks, options: RecordingOptions) -> None:
-        self._stream, self._blocks, self._options = pipeline.stream(), blocks, options
-        self._detector = VoiceDetector(blocks.channels, LONGEST_SECONDS)
-        self._speakers = LiveSpeakers(options.expected_voices) if blocks.channels == 1 else None
-        self._numbers: dict[int, int] = {}  # of the voices that have had a turn
-        self._transcriber, self._is_closed, self.left_out = None, False, 0
-        members = getattr(pipeline, "members", [pipeline])
-        if any("text" in member.model.config.modalities for member in members):
-            whisper = load_whisper(options.asr_model, options.device or str(members[0].device), options.dtype)
-            self._transcriber = Transcriber(whisper, options.language)
-        # Whatever is loaded or prepared on first use would otherwise delay the first turn.
-        pipeline.stream().push(
-            {"text": "Hello.", "audio": (np.zeros(SAMPLE_RATE // 2, np.float32), SAMPLE_RATE)}
-        )
+        self._blocks, self._detector = blocks, VoiceDetector(blocks.channels, LONGEST_SECONDS)
+        self._call, self._is_closed = _Call(pipeline, options, is_mono=blocks.channels == 1), False
+        self._prepared: tuple[Segment, _Call, list[Turn]] | None = None
+
+    @property
+    def left_out(self) -> int:
+        """How many sounds had no recognisable words."""
+        return self._call.left_out
 
     def feed(self, samples: Any) -> list[Turn]:
         """Take the next chunk, of any size, and return the turns that it ends.
@@ -88,7 +88,10 @@ class Listener:
         ended = (
             utterance for block in self._blocks.feed(samples) for utterance in self._detector.feed(block)
         )
-        return [turn for utterance in ended for turn in self._turns(utterance)]
+        turns = [turn for utterance in ended for turn in self._finish(utterance)]
+        if not turns and (ending := self._detector.ending()):
+            self._prepare(ending)
+        return turns
 
     def close(self) -> list[Turn]:
         """End the conversation, and return the turns that were still open."""
@@ -96,30 +99,85 @@ class Listener:
             return []
         self._is_closed = True
         ended = self._detector.feed(self._blocks.close()) + self._detector.close()
-        return [turn for utterance in ended for turn in self._turns(utterance)]
+        return [turn for utterance in ended for turn in self._finish(utterance)]
 
-    def _turns(self, utterance: Utterance) -> list[Turn]:
-        segments = self._speakers.assign(voiceprints(utterance)) if self._speakers else [utterance.segment]
+    def _prepare(self, utterance: Utterance) -> tuple["_Call", list[Turn]]:
+        if self._prepared is None or self._prepared[0] != utterance.segment:
+            call = self._call.copy()
+            self._prepared = utterance.segment, call, call.turns(utterance)
+        return self._prepared[1:]
+
+    def _finish(self, utterance: Utterance) -> list[Turn]:
+        (self._call, turns), self._prepared = self._prepare(utterance), None
+        return turns
+
+
+class _Call:
+    """All that one utterance hands on to the next."""
+
+    def __init__(self, pipeline: Any, options: RecordingOptions, is_mono: bool) -> None:
+        self.stream, self.options, self.left_out = pipeline.stream(), options, 0
+        self.speakers = LiveSpeakers(options.expected_voices) if is_mono else None
+        self.earlier: dict[int, list[Earlier]] = {}  # by channel
+        self.voices: tuple[int, ...] = ()  # in the order of their first turns
+        self.transcriber, members = None, getattr(pipeline, "members", [pipeline])
+        if any("text" in member.model.config.modalities for member in members):
+            whisper = load_whisper(options.asr_model, options.device or str(members[0].device), options.dtype)
+            self.transcriber = Transcriber(whisper, options.language)
+        # Whatever the pipeline loads or prepares on first use would otherwise delay the first turn.
+        pipeline.stream().push({"text": "Hello.", "audio": (np.zeros(SAMPLE_RATE // 2), SAMPLE_RATE)})
+
+    def copy(self) -> "_Call":
+        """Shallow copies do, because these parts replace their state and never edit it."""
+        twin = copy(self)
+        twin.stream, twin.speakers, twin.transcriber = (
+            copy(self.stream),
+            copy(self.speakers),
+            copy(self.transcriber),
+        )
+        return twin
+
+    def turns(self, utterance: Utterance) -> list[Turn]:
+        segments = self.speakers.assign(voiceprints(utterance)) if self.speakers else [utterance.segment]
         texts: dict[Segment, str | None] = dict.fromkeys(segments)
-        if self._transcriber:
-            texts = {one.segment: one.text for one in self._transcriber.transcribe(segments, utterance.clip)}
+        if self.transcriber:
+            texts = {one.segment: one.text for one in self._heard(self.transcriber, segments, utterance)}
         self.left_out += sum(text == "" for text in texts.values())
         return [
             self._scored(segment, text, utterance) for segment, text in sorted(texts.items()) if text != ""
         ]
 
+    def _heard(self, transcriber: Transcriber, segments: list[Segment], utterance: Utterance) -> list[Heard]:
+        channel, room = utterance.segment.channel, _HEARD_SECONDS - utterance.segment.seconds
+        earlier = self.earlier.get(channel, [])
+        heard = sorted(transcriber.transcribe(segments, utterance.clip, _latest(earlier, room)))
+        added = [
+            Earlier(utterance.clip(segment), text, language) for segment, text, language in heard if text
+        ]
+        self.earlier = self.earlier | {channel: _latest(earlier + added, _HEARD_SECONDS)}
+        return heard
+
     def _scored(self, segment: Segment, text: str | None, utterance: Utterance) -> Turn:
-        if self._speakers:
-            number = self._numbers.setdefault(segment.voice, len(self._numbers))
-            speaker, channel = self._options.name(number, f"speaker {number + 1}"), None
+        channel = None if self.speakers else segment.channel
+        if channel is None:
+            self.voices = tuple(dict.fromkeys([*self.voices, segment.voice]))
+            number = self.voices.index(segment.voice)
+            speaker = self.options.name(number, f"speaker {number + 1}")
         else:
-            speaker, channel = (
-                self._options.name(segment.channel, f"channel {segment.channel}"),
-                segment.channel,
-            )
-        turn = self._stream.push(
+            speaker = self.options.name(channel, f"channel {channel}")
+        turn = self.stream.push(
             {"speaker": speaker, "text": text, "audio": (utterance.clip(segment), SAMPLE_RATE)}
         )
         del turn["audio"]
-        placed: Any = {"speaker": speaker, "channel": channel, "start": segment.start, "end": segment.end}
-        return placed | turn
+        return {"speaker": speaker, "channel": channel, "start": segment.start, "end": segment.end} | turn
+
+
+def _latest(speech: list[Earlier], seconds: float) -> list[Earlier]:
+    """The most recent speech that fits in `seconds`, as far as it is in one language."""
+    fitting: list[Earlier] = []
+    for one in reversed(speech):
+        seconds -= len(one.samples) / SAMPLE_RATE + GAP_SECONDS
+        if seconds < 0 or one.language != speech[-1].language:
+            break
+        fitting.insert(0, one)
+    return fitting

@@ -19,14 +19,15 @@ from erc.speech.segments import Segment
 if TYPE_CHECKING:
     from erc.speech.voiceprints import Voiceprints
 
-# What a change of speaker costs, in distance × seconds: within speech, and after a clear pause.
-_CHANGE, _CHANGE_IN_PAUSE, _CLEAR_PAUSE = 0.6, 0.25, 0.3
-_RUN_CHANGE = 1.0  # times that, when the runs are cut
+# The seconds of a pause, and what a change of speaker in it costs, in distance × seconds.
+_PAUSES, _CHANGE_COSTS = (0.08, 0.25), (0.7, 0.07)
 _TURN_SECONDS = 1.5  # the mean of a longer run errs more by its mood than by its words
-# Two clusters are two people if their distance exceeds a constant, plus shares of the scatter of their runs.
-_APART, _APART_FIRST, _SCATTER, _SCATTER_OF_MEAN = 0.3, 0.2, 0.3, 1.0
-_USUAL_SCATTER, _USUAL_RUNS = 0.25, 2.0  # a prior, for recordings of few runs
-_LEAST_SECONDS = 1.0  # of speech, for a speaker that nobody announced
+# Two clusters are two people if their distance exceeds a constant plus a multiple of their means' variance.
+_APART, _APART_OF_TWO, _VARIANCES = 0.12, 0.18, 2.05
+_ALTERNATION = 0.3  # less is needed of clusters that alternate, since people take turns and moods last
+_APART_BOUNDS = 0.36, 0.8  # one voice's moods can be nearly the first apart, however well they are measured
+_USUAL_SCATTER, _USUAL_RUNS = 0.23, 6.6  # a prior, for recordings of few runs
+_LEAST_SECONDS, _LEAST_SHARE = 1.0, 0.03  # of the speech, for a speaker that nobody announced
 _MOST_RUNS, _LIVE_RUNS = 2000, 200  # that are clustered
 _RESTARTS, _ROUNDS = 12, 12
 
@@ -49,7 +50,7 @@ def diarize(utterances: Sequence["Voiceprints"], count: int | None = None) -> li
     if not utterances:
         return []
     runs = _joined([_runs(one) for one in utterances])
-    runs = runs[np.random.default_rng(0).permutation(len(runs.seconds))[:_MOST_RUNS]]
+    runs = runs[np.sort(np.random.default_rng(0).permutation(len(runs.seconds))[:_MOST_RUNS])]
     centres = _k_means(runs, count)[0] if count else _estimate(runs, MAX_SPEAKERS)[0]
     return [segment for one in utterances for segment in _segments(one, _voices(one, centres))]
 
@@ -78,7 +79,7 @@ class LiveSpeakers:
 
 def _runs(utterance: "Voiceprints") -> _Runs:
     """The cuts that leave the least scatter within runs, given what each cut costs."""
-    seconds, costs = np.diff(utterance.spans)[:, 0], _RUN_CHANGE * _change_costs(utterance)
+    seconds, costs = np.diff(utterance.spans)[:, 0], _change_costs(utterance)
     times = np.r_[0, seconds.cumsum()]
     sums = np.pad((utterance.vectors * seconds[:, None]).cumsum(axis=0), ((1, 0), (0, 0)))
     totals, starts = np.zeros(len(times)), [0]
@@ -103,7 +104,7 @@ def _joined(parts: Sequence[_Runs]) -> _Runs:
 def _change_costs(utterance: "Voiceprints") -> np.ndarray:
     """For each piece, the cost of a change of speaker just before it."""
     pauses = utterance.spans[1:, 0] - utterance.spans[:-1, 1]
-    return np.r_[0, np.interp(pauses, [0, _CLEAR_PAUSE], [_CHANGE, _CHANGE_IN_PAUSE])]
+    return np.r_[0, np.interp(pauses, _PAUSES, _CHANGE_COSTS)]
 
 
 def _estimate(runs: _Runs, most: int, is_expected: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -119,13 +120,15 @@ def _estimate(runs: _Runs, most: int, is_expected: bool = False) -> tuple[np.nda
 
 def _are_apart(runs: _Runs, centres: np.ndarray, clusters: np.ndarray, is_expected: bool) -> bool:
     count = len(centres)
-    if np.bincount(clusters, runs.seconds, count).min() < _LEAST_SECONDS:
+    least = max(_LEAST_SECONDS, 0 if is_expected else _LEAST_SHARE * runs.seconds.sum())
+    if np.bincount(clusters, runs.seconds, count).min() < least:
         return False
     residue = runs.weights @ np.square(runs.vectors - centres[clusters]).sum(axis=1)
     scatter = (residue + _USUAL_RUNS * _USUAL_SCATTER) / (len(clusters) - count + _USUAL_RUNS)
     errors = 1 / np.bincount(clusters, runs.weights, count)
-    least = _APART_FIRST if count == 2 or is_expected else _APART
-    needed = least + scatter * (_SCATTER + _SCATTER_OF_MEAN * (errors + errors[:, None]))
+    constant = _APART_OF_TWO if count == 2 and not is_expected else _APART
+    constant -= _ALTERNATION * (np.mean(np.diff(clusters) != 0) - (1 - 1 / count))
+    needed = np.clip(constant + _VARIANCES * scatter * (errors + errors[:, None]), *_APART_BOUNDS)
     return bool((_distances(centres, centres) > needed)[np.triu_indices(count, 1)].all())
 
 

@@ -6,7 +6,7 @@ attention hands every word back to its segment.
 
 import zlib
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 from statistics import fmean
@@ -15,12 +15,12 @@ from typing import NamedTuple
 import numpy as np
 
 from erc.model.audio_erc import SAMPLE_RATE
-from erc.speech.languages import LanguageTracker
+from erc.speech.languages import Beliefs, follow
 from erc.speech.segments import Clips, Segment, split
 from erc.speech.whisper import POSITIONS_PER_SECOND, WINDOW_SECONDS, Hypothesis, Whisper
 from erc.speech.whisper_network import Encoded
 
-_GAP_SECONDS = 0.3
+GAP_SECONDS = 0.3
 _BATCH_WINDOWS = 8
 _RETRY_SECONDS = 1.5  # a wordless segment this long may have been skipped, and is heard again
 _SPLIT_SECONDS = 8.0  # a segment this long is halved when the decoder loops on it
@@ -35,35 +35,68 @@ class Heard(NamedTuple):
     language: str
 
 
+class Earlier(NamedTuple):
+    """Speech that has its words already."""
+
+    samples: np.ndarray
+    text: str
+    language: str
+
+
 @dataclass
 class _Window:
+    """Whisper hears the `earlier` speech first, and is given its words."""
+
     segments: list[Segment]
     language: str | None
+    earlier: Sequence[Earlier] = ()
     is_retry: bool = False
+
+    @property
+    def spans(self) -> list[tuple[int, int]]:
+        """Each segment's encoder positions. A gap counts towards the next one, where attention waits."""
+        lead = sum(len(one.samples) / SAMPLE_RATE + GAP_SECONDS for one in self.earlier)
+        edges = np.r_[max(0, lead - GAP_SECONDS), lead + _ends(self.segments)] * POSITIONS_PER_SECOND
+        return list(pairwise(edges.astype(int).tolist()))
+
+    def samples(self, clips: Clips) -> np.ndarray:
+        parts = [np.pad(one.samples, (0, round(GAP_SECONDS * SAMPLE_RATE))) for one in self.earlier]
+        for gap, clip in zip(_gaps(self.segments), map(clips, self.segments), strict=True):
+            parts.append(np.pad(clip - clip.mean(), (round(gap * SAMPLE_RATE), 0)))
+        return np.concatenate(parts)[: WINDOW_SECONDS * SAMPLE_RATE]
 
 
 class Transcriber:
     """One recording's or one stream's way through Whisper."""
 
     def __init__(self, whisper: Whisper, language: str | None = None) -> None:
-        self.whisper, self.tracker = whisper, LanguageTracker()
+        self.whisper = whisper
+        self.beliefs: Beliefs = {}
         self.language = whisper.language_code(language) if language else whisper.pinned_language
 
-    def transcribe(self, segments: Iterable[Segment], clips: Clips) -> Iterator[Heard]:
-        """Every segment once, in no fixed order. A long one may come in parts. `clips` gives the samples."""
-        queue = deque(_Window(packed, self.language) for packed in pack(segments))
+    def transcribe(
+        self, segments: Iterable[Segment], clips: Clips, earlier: Sequence[Earlier] = ()
+    ) -> Iterator[Heard]:
+        """Every segment once, in no fixed order. A long one may come in parts.
+
+        `earlier` speech helps with a few seconds of segments, and must fit in one window with them.
+        """
+        queue = deque(_Window(packed, self.language, earlier) for packed in pack(segments))
         while queue:
             batch: list[tuple[_Window, Encoded]] = []
             while queue and len(batch) < _BATCH_WINDOWS:
                 window = queue.popleft()
-                encoded = self.whisper.encode(_samples(window.segments, clips))
+                encoded = self.whisper.encode(window.samples(clips))
                 parts = [window] if window.language else self._by_language(window, encoded)
-                if len(parts) == 1:
-                    batch.append((parts[0], encoded))
+                if len(parts) == 1 and all(one.language == parts[0].language for one in window.earlier):
+                    batch.append((replace(window, language=parts[0].language), encoded))
                 else:
-                    queue += parts
+                    queue += [replace(part, earlier=()) for part in parts]
+            if not batch:
+                break
             languages = [str(window.language) for window, _ in batch]
-            hypotheses = self.whisper.decode([encoded for _, encoded in batch], languages)
+            known = " ".join(one.text for one in batch[0][0].earlier)
+            hypotheses = self.whisper.decode([encoded for _, encoded in batch], languages, known)
             for (window, _), hypothesis in zip(batch, hypotheses, strict=True):
                 heard, again = self._accept(window, hypothesis, clips)
                 queue += again
@@ -71,11 +104,11 @@ class Transcriber:
 
     def _by_language(self, window: _Window, encoded: Encoded) -> list[_Window]:
         """A window for each run of segments in one language."""
-        scores = self.whisper.language_scores(encoded, list(pairwise([0, *_end_positions(window.segments)])))
-        pairs = zip(self.tracker.assign(window.segments, scores), window.segments, strict=True)
+        scores = self.whisper.language_scores(encoded, window.spans)
+        self.beliefs, path = follow(self.beliefs, window.segments, scores)
         return [
             _Window([segment for _, segment in run], self.whisper.languages[index])
-            for index, run in groupby(pairs, key=lambda pair: pair[0])
+            for index, run in groupby(zip(path, window.segments, strict=True), key=lambda pair: pair[0])
         ]
 
     def _accept(
@@ -86,16 +119,15 @@ class Transcriber:
         if _loops(hypothesis, self.whisper, alone=len(segments) == 1) and (
             halves := _halves(segments, clips)
         ):
-            return [], [replace(window, segments=half) for half in halves]
+            return [], [_Window(half, language, is_retry=window.is_retry) for half in halves]
         texts = [""] * len(segments)
         if _is_speech(hypothesis, doubted=window.is_retry or not hypothesis.finished):
-            texts = _share_out(hypothesis, segments, self.whisper, language)
+            texts = _share_out(hypothesis, window.spans, self.whisper, language)
+        if window.earlier:  # the marks that end the earlier words
+            texts[0] = texts[0].lstrip(" ,.;:?!-，。？！、")
         heard = [Heard(segment, text, language) for segment, text in zip(segments, texts, strict=True)]
-        skipped = [
-            one.segment
-            for one in heard
-            if any(texts) and not one.text and one.segment.seconds >= _RETRY_SECONDS
-        ]
+        wordless = [one.segment for one in heard if not one.text] if any(texts) or window.earlier else []
+        skipped = [segment for segment in wordless if segment.seconds >= _RETRY_SECONDS]
         again = [_Window(packed, language, is_retry=True) for packed in pack(skipped)]
         return [one for one in heard if one.segment not in skipped], again
 
@@ -106,7 +138,7 @@ def pack(segments: Iterable[Segment]) -> Iterator[list[Segment]]:
     for _, same_channel in groupby(ordered, key=lambda segment: segment.channel):
         window: list[Segment] = []
         for segment in same_channel:
-            if window and _ends([*window, segment])[-1] + _GAP_SECONDS > WINDOW_SECONDS:
+            if window and _ends([*window, segment])[-1] + GAP_SECONDS > WINDOW_SECONDS:
                 yield window
                 window = []
             window.append(segment)
@@ -126,7 +158,7 @@ def best_path(scores: np.ndarray, may_advance: list[bool]) -> list[int]:
 
 def _gaps(window: list[Segment]) -> list[float]:
     """The silence before each segment. Segments that adjoin stay joined, in case a word spans them."""
-    return [0.0, *(_GAP_SECONDS * (one.end != following.start) for one, following in pairwise(window))]
+    return [0.0, *(GAP_SECONDS * (one.end != following.start) for one, following in pairwise(window))]
 
 
 def _ends(window: list[Segment]) -> np.ndarray:
@@ -134,18 +166,10 @@ def _ends(window: list[Segment]) -> np.ndarray:
     return np.cumsum(np.add(_gaps(window), [segment.seconds for segment in window]))
 
 
-def _end_positions(window: list[Segment]) -> list[int]:
-    return (_ends(window) * POSITIONS_PER_SECOND).astype(int).tolist()
-
-
-def _samples(window: list[Segment], clips: Clips) -> np.ndarray:
-    gaps = [round(gap * SAMPLE_RATE) for gap in _gaps(window)]
-    parts = [np.pad(clip - clip.mean(), (gap, 0)) for gap, clip in zip(gaps, map(clips, window), strict=True)]
-    return np.concatenate(parts)[: WINDOW_SECONDS * SAMPLE_RATE]
-
-
-def _share_out(hypothesis: Hypothesis, window: list[Segment], whisper: Whisper, language: str) -> list[str]:
-    """The text of each segment of the window."""
+def _share_out(
+    hypothesis: Hypothesis, spans: list[tuple[int, int]], whisper: Whisper, language: str
+) -> list[str]:
+    """The text of each span of the window."""
     tokens = np.array(hypothesis.tokens)
     pieces = [whisper.text([token]) for token in hypothesis.tokens]
     if language in _UNSPACED_LANGUAGES:  # a character can span several tokens
@@ -156,11 +180,9 @@ def _share_out(hypothesis: Hypothesis, window: list[Segment], whisper: Whisper, 
             piece.startswith(" ") or (piece.isdigit() and before.strip("0123456789- ") == "")
             for before, piece in pairwise(["", *pieces])
         ]
-    # A gap counts towards the segment after it, where attention waits for the next word.
-    spans = pairwise([0, *_end_positions(window)])
     mass = np.stack([hypothesis.attention[:, first:stop].sum(axis=1) for first, stop in spans], axis=1)
     path = np.array(best_path(mass * [[_is_spoken(piece)] for piece in pieces], starts_word))
-    texts = [whisper.text(tokens[path == index].tolist()).strip() for index in range(len(window))]
+    texts = [whisper.text(tokens[path == index].tolist()).strip() for index in range(len(spans))]
     return [text if _is_spoken(text) else "" for text in texts]
 
 

@@ -1,7 +1,7 @@
 """What a voice sounds like, in pieces of about a word.
 
-A small time-delay network, as in x-vectors (Snyder et al. 2018), gives each piece a unit vector. Those of one
-speaker lie close together. `voice_training.py` fits its weights.
+Small time-delay networks with statistics pooling give each piece a unit vector. Those of one speaker lie
+close together. `voice_training.py` fits the weights.
 """
 
 from collections.abc import Iterator
@@ -24,6 +24,7 @@ from erc.speech.segments import Segment
 WEIGHTS = Path(__file__).with_name("voiceprints.safetensors")
 WINDOW, HOP, BINS = 512, 160, 64
 
+_MEMBERS, _WIDTH, _SIZE = 2, 160, 64
 _SHORTEST, _LONGEST = 8, 32  # a piece's length in the detector's frames: 0.26 to 1 s
 _LEAST_SPEECH, _LEAST_PAUSE = 4, 3  # frames
 _QUIET = 10 ** (-28 / 20)  # of the loudest frame nearby
@@ -39,16 +40,17 @@ class Voiceprints:
 
 
 class VoiceNetwork(nn.Module):
-    def __init__(self, width: int = 160, size: int = 64) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        shapes = [(4 * BINS, width), (3 * width, width), (3 * width, width), (width, 2 * width)]
-        self.l = nn.ModuleList(nn.Linear(*shape) for shape in shapes)
-        self.n = nn.ModuleList(nn.BatchNorm1d(outputs) for _, outputs in shapes)
-        self.pn, self.o = nn.BatchNorm1d(4 * width), nn.Linear(4 * width, size)
+        shapes = [(4 * BINS, _WIDTH), (3 * _WIDTH, _WIDTH), (3 * _WIDTH, _WIDTH), (_WIDTH, 2 * _WIDTH)]
+        self.layers = nn.ModuleList(nn.Linear(*shape) for shape in shapes)
+        self.norms = nn.ModuleList(nn.BatchNorm1d(outputs) for _, outputs in shapes)
+        self.pooled_norm, self.output = nn.BatchNorm1d(4 * _WIDTH), nn.Linear(4 * _WIDTH, _SIZE)
 
     def forward(self, mel: Tensor) -> Tensor:
         """From mel power of shape (batch, frames, bins), at any level, to unit vectors."""
-        x = (mel / (mel.mean((1, 2), keepdim=True) + 1e-20) + 1e-4).log() / 4 + 1
+        x = mel * (1 + (mel_hertz() / 500).square()) ** 0.8  # lifts the treble above the floor that follows
+        x = (x / (x.mean((1, 2), keepdim=True) + 1e-20) + 1e-4).log() / 4 + 1
         x = self._layer(0, x.unfold(1, 4, 2).transpose(2, 3).flatten(2))
         for step in (1, 2):
             padded = functional.pad(x, (0, 0, step, step))
@@ -56,20 +58,33 @@ class VoiceNetwork(nn.Module):
         x = self._layer(3, x)
         mean = x.mean(1)
         deviation = ((x - mean[:, None]).square().mean(1) + 1e-4).sqrt()
-        return functional.normalize(self.o(self.pn(torch.cat([mean, deviation], 1))))
+        return functional.normalize(self.output(self.pooled_norm(torch.cat([mean, deviation], 1))))
 
     def _layer(self, index: int, x: Tensor) -> Tensor:
-        y = self.l[index](x)
-        return self.n[index](y.flatten(0, 1)).view_as(y).relu()
+        y = self.layers[index](x)
+        return self.norms[index](y.flatten(0, 1)).view_as(y).relu()
+
+
+class VoiceEnsemble(nn.Module):
+    """Its members' vectors side by side, through a projection that shrinks what emotion changes."""
+
+    projection: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(VoiceNetwork() for _ in range(_MEMBERS))
+        self.register_buffer("projection", torch.eye(_MEMBERS * _SIZE))
+
+    def forward(self, mel: Tensor) -> Tensor:
+        return functional.normalize(torch.cat([member(mel) for member in self.members], 1) @ self.projection)
 
 
 @torch.inference_mode()
-def voiceprints(utterance: Utterance) -> Voiceprints:
+def voiceprints(utterance: Utterance, ensemble: VoiceEnsemble | None = None) -> Voiceprints:
     mel, spans = power_spectrum(utterance.samples) @ mel_filters(), np.array(pieces(utterance))
-    vectors = [_network()(mel[None, first // HOP : stop // HOP]) for first, stop in spans]
-    return Voiceprints(
-        utterance.segment, utterance.segment.start + spans / SAMPLE_RATE, torch.cat(vectors).numpy()
-    )
+    vectors = [(ensemble or _packaged())(mel[None, first // HOP : stop // HOP]) for first, stop in spans]
+    times = utterance.segment.start + spans / SAMPLE_RATE
+    return Voiceprints(utterance.segment, times, torch.cat(vectors).numpy())
 
 
 def power_spectrum(samples: np.ndarray) -> Tensor:
@@ -82,6 +97,13 @@ def power_spectrum(samples: np.ndarray) -> Tensor:
 def mel_filters() -> Tensor:
     filters = mel_filter_bank(WINDOW // 2 + 1, BINS, 50.0, 7600.0, SAMPLE_RATE, "slaney", "slaney")
     return torch.from_numpy(filters).float()
+
+
+@cache
+def mel_hertz() -> Tensor:
+    """The centre of each mel bin."""
+    filters = mel_filters().numpy()
+    return torch.from_numpy(np.fft.rfftfreq(WINDOW, 1 / SAMPLE_RATE) @ filters / filters.sum(0)).float()
 
 
 def pieces(utterance: Utterance) -> list[tuple[int, int]]:
@@ -112,8 +134,8 @@ def _split(levels: np.ndarray, first: int, stop: int) -> Iterator[tuple[int, int
 
 
 @cache
-def _network() -> VoiceNetwork:
-    with torch.inference_mode(False), torch.device("meta"):  # which leaves the user's random numbers alone
-        network = VoiceNetwork()
-    network.load_state_dict(load_file(WEIGHTS), assign=True)
-    return network.float().eval()
+def _packaged() -> VoiceEnsemble:
+    with torch.device("meta"):  # which leaves the user's random numbers alone
+        ensemble = VoiceEnsemble()
+    ensemble.load_state_dict(load_file(WEIGHTS), assign=True)
+    return ensemble.float().eval()

@@ -23,6 +23,7 @@ POSITIONS_PER_SECOND = 50
 # Indic scripts take about three tokens a character. Only a decoder that is caught in a loop writes more.
 _MAX_TOKENS_PER_SECOND = 70
 _LOOP_TOKENS, _LOOP_REPEATS = 32, 4  # a phrase that is repeated for this long, and this often, is a loop
+_KNOWN_TOKENS = 224  # half of what the decoder has room for
 _ENGLISH_VOCABULARY = 51_864
 _LOADING = Lock()
 
@@ -91,17 +92,17 @@ class Whisper:
 
     @torch.inference_mode()
     def decode(
-        self, windows: Sequence[Encoded], languages: Sequence[str], before: Sequence[int] = ()
+        self, windows: Sequence[Encoded], languages: Sequence[str], known: str = ""
     ) -> list[Hypothesis]:
-        """A hypothesis for each window. `before` holds the tokens of what was said just before them."""
-        context = [self.token["<|startofprev|>"], *before] if before else []
-        prompts = [[*context, *self._task(language)] for language in languages]
+        """A hypothesis for each window. It continues the `known` words, with which each window begins."""
+        said = self.tokenizer.backend_tokenizer.encode(known and f" {known}", add_special_tokens=False).ids
+        prompts = [[*self._task(language), *said[-_KNOWN_TOKENS:]] for language in languages]
         prompted, seconds = len(prompts[0]), [window.length / POSITIONS_PER_SECOND for window in windows]
         room = len(self.network.positions) - prompted
         limits = [min(room, int(_MAX_TOKENS_PER_SECOND * (s + 1))) for s in seconds]
         decoder = Decoder(self.network, windows, prompted + max(limits))
         states = decoder.step(prompts)
-        first, logits = self.network.logits(states[:, [len(context), -1]]).float().unbind(1)
+        first, logits = self.network.logits(states[:, [0, -1]]).float().unbind(1)
         no_speech = first.softmax(-1)[:, self.token["<|notimestamps|>"] - 1]  # the token just before it
         hypotheses = [Hypothesis(probability) for probability in no_speech.tolist()]
         running = list(zip(hypotheses, limits, strict=True))

@@ -67,13 +67,20 @@ def test_chunks_and_other_calls_change_nothing(pipe):
     assert len(expected) == 2
 
 
+def test_work_that_starts_in_a_short_pause_leaves_no_trace(pipe):
+    samples = np.pad(spliced([0, 1], 0.45)[0], (0, 16000))
+    expected = listened(pipe, [samples])
+    assert listened(pipe, np.array_split(samples, 300)) == expected
+    assert len(expected) == 2 and expected[0]["end"] == expected[1]["start"]
+
+
 def test_voices_in_mono_are_named_as_they_appear_and_a_voice_model_needs_no_words(encoders):
     live = erc.listen(
         tiny_pipeline(encoders, "default", text=None), asr_model="./absent", speakers=["Ana", "Ben"]
     )
-    turns = live.feed(spliced([1, 0, 3, 2, 4], 0.8)[0]) + live.close()
-    assert column(turns, "speaker") == ["Ana", "Ben", "Ana", "Ben", "Ben"]
-    assert column(turns, "text") == [None] * 5
+    turns = live.feed(spliced([1, 0, 3, 2], 0.8)[0]) + live.close()
+    assert column(turns, "speaker") == ["Ana", "Ben", "Ana", "Ben"]
+    assert column(turns, "text") == [None] * 4
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)

@@ -22,7 +22,9 @@ def test_two_channels_are_two_speakers(tmp_path):
 
 def test_identical_channels_are_mono_and_each_turn_keeps_its_own_words(tmp_path):
     mix = spliced([0, 1, 2], 0.15)[0].repeat(3)
-    turns, notes = read(tmp_path / "a.mp3", np.stack([mix, mix / 2], 1), 48000, language="English")
+    turns, notes = read(
+        tmp_path / "a.mp3", np.stack([mix, mix / 2], 1), 48000, language="English", num_speakers=2
+    )
     assert column(turns, "speaker") == ["speaker 1", "speaker 2", "speaker 1"]
     assert [text.split()[0] for text in column(turns, "text")] == ["Good", "I", "It"]
     assert "The channels are identical, so speakers were told apart by their voices" in notes
@@ -64,9 +66,7 @@ def test_silence_and_noise_give_no_turns(tmp_path, samples):
 
 def test_a_greeting_in_spanish_leaves_the_english_after_it_alone():
     turns, notes = read(shared("cases/recordings/language.flac"))
-    assert (
-        "racias" in turns[0]["text"] and "last night" in turns[-2]["text"] and "sorry" in turns[-1]["text"]
-    )
+    assert "racias" in turns[0]["text"] and "last night" in turns[-2]["text"] and "sorry" in turns[-1]["text"]
     assert "language: es, en" in notes
 
 

@@ -3,7 +3,7 @@ import pytest
 from sounds import TINY, noise
 
 from erc.speech.detection import Utterance
-from erc.speech.languages import LanguageTracker
+from erc.speech.languages import follow
 from erc.speech.segments import Segment
 from erc.speech.transcription import Transcriber, best_path, pack
 from erc.speech.whisper import Hypothesis, load_whisper
@@ -82,11 +82,11 @@ def test_a_long_segment_that_loops_is_split_at_its_pause():
 
 
 def test_a_language_changes_on_a_sentence_but_not_on_a_word():
-    def assign(tracker, *guesses, channel=0):
+    def after(beliefs, *guesses, channel=0):
         segments = [Segment(0, seconds, channel) for seconds, _ in guesses]
-        return tracker.assign(segments, np.log(np.eye(3)[[guess for _, guess in guesses]] + 1e-4))
+        return follow(beliefs, segments, np.log(np.eye(3)[[guess for _, guess in guesses]] + 1e-4))
 
-    tracker = LanguageTracker()
-    assert assign(tracker, (0.5, 2), (9, 1), (0.6, 2), (3, 1), (2, 0), (2, 0)) == [1, 1, 1, 1, 0, 0]
-    assert assign(tracker, (0.5, 2)) == assign(tracker, (0.5, 2), channel=1) == [0]
-    assert assign(tracker, (3, 2), channel=1) == [2]
+    beliefs, path = after({}, (0.5, 2), (9, 1), (0.6, 2), (3, 1), (2, 0), (2, 0))
+    assert path == [1, 1, 1, 1, 0, 0]
+    assert after(beliefs, (0.8, 2))[1] == after(beliefs, (0.8, 2), channel=1)[1] == [0]
+    assert after(beliefs, (3, 2))[1] == [2]
