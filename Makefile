@@ -25,5 +25,5 @@ release-check: $(INSTALLED)
 
 $(INSTALLED): setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,recordings]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,recordings,server]"
 	touch $@

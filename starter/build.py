@@ -6,21 +6,28 @@ import subprocess
 import sys
 from copy import deepcopy
 from pathlib import Path
+from statistics import fmean
 
 import torch
 from card import card_text
 from languages import fit_language_check
-from tone import Listener, by_telephone, fit_tone, votes_of
+from tone import Listener, fit_tone, training_clips, votes_of
 from words import SETTINGS, train_words
 
 import erc
+from erc.datasets_scripts.folds import sample
 from erc.files import read_json, write_json
 from erc.hub.starter_model import FOLDER, pack_starter
 from erc.model.losses_erc import dirichlet_multinomial_loss
 from erc.model.modeling_erc import ErcModel
 
 # Half of CREMA-D's votes are for neutral, and far more of a real conversation is.
-TONE_NEUTRAL_ODDS = 3.0
+TONE_NEUTRAL_ODDS = 1.5
+CALLS = {
+    "name": "calls",
+    "credit": "Gridspace-Stanford Harper Valley (Wu, Nafziger, Scodary and Maas, 2020)",
+    "licence": "CC BY 4.0",
+}
 AUDIO_FIELDS = ("audio_config", "audio_encoder_id", "audio_normalize", "audio_trim", "audio_pooled_layers")
 
 
@@ -32,29 +39,38 @@ def main() -> None:
     )
     args = parser.parse_args()
     checkpoint = train_words(args.data_dir, args.output_dir / "words")
-    words, cremad = erc.load(checkpoint), erc.read_corpus("cremad", args.data_dir / "cremad")
+    cremad = erc.read_corpus("cremad", args.data_dir / "cremad")
+    clips, held_out = (
+        training_clips(cremad, args.output_dir / "telephone"),
+        sample(cremad.split("validation"), 300),
+    )
     listener = Listener(cremad)
-    model = joined(words.model, listener.model, cremad.panel.size)
-
-    clips = cremad.split("train")
-    heard = [clips, by_telephone(clips, args.output_dir / "telephone")]
-    vectors, labels = torch.cat(list(map(listener.vectors, heard))), model.config.labels
-    fit_tone(model.tone.features, model.tone.head, vectors, votes_of(clips * 2, labels))
-    clips = cremad.split("validation")
-    fit_concentration(model, listener.vectors(clips), votes_of(clips, labels))
+    vectors, validation = listener.vectors(clips), listener.vectors(held_out)
+    calls = [
+        listener.vectors(erc.read_conversations(path))
+        for path in sorted((args.data_dir / "calls").glob("*.csv"))
+    ]
+    model = joined(erc.load(checkpoint, device="cpu").model, listener.model.cpu(), cremad.panel.size)
+    labels, words = model.config.labels, erc.load(checkpoint)
+    logits = fit_tone(model.tone, labels, vectors, votes_of(clips, labels), calls)
+    alarms = fmean(labels[best] not in ("neutral", "joy") for best in logits.argmax(-1))
+    fit_concentration(model, validation, votes_of(held_out, labels))
     scenes = erc.read_corpus("meld", args.data_dir / "meld").split("train")
     declined = fit_language_check(model.language, words, scenes)
     pack_starter(model, words.processor, SETTINGS["lora_rank"])
 
     record = read_json(checkpoint / "training.json")
-    also = [*record["also"], {name: getattr(cremad, name) for name in ("name", "credit", "licence")}]
+    also = [*record["also"], {name: getattr(cremad, name) for name in ("name", "credit", "licence")}, CALLS]
     sources = {name: record[name] for name in ("recipe", "corpus", "fold", "seed", "versions")} | {
         "also": also
     }
     write_json(FOLDER / "training.json", sources)
     script = Path(__file__).parent.parent / "benchmarks/starter.py"
-    scores = subprocess.check_output([sys.executable, script, "--data_dir", args.data_dir, "--json"])
-    (FOLDER / "README.md").write_text(card_text(sources, json.loads(scores), declined), encoding="utf-8")
+    flags = ["--data_dir", args.data_dir, "--device", str(words.device), "--json"]
+    scores = subprocess.check_output([sys.executable, script, *flags])
+    (FOLDER / "README.md").write_text(
+        card_text(sources, json.loads(scores), declined | {"alarms": alarms}), encoding="utf-8"
+    )
 
 
 @torch.no_grad()

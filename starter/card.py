@@ -4,17 +4,23 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import ModelCardData
+from tone import ENCODER
 from words import SETTINGS
 
 from erc.reports.grid import markdown_grid
-from erc.training.recipes import Settings
 
-_PARTS = {"meld": "Words", "table": "Words, language check", "goemotions": "Words", "cremad": "Tone"}
+_PARTS = {
+    "meld": "Words",
+    "table": "Words, language check",
+    "goemotions": "Words",
+    "cremad": "Tone",
+    "calls": "Tone, with every turn assumed to be calm",
+}
 _TEMPLATE = Path(__file__).with_suffix(".md")
 
 
-def card_text(record: dict[str, Any], scores: dict[str, list[Any]], declined: dict[str, float]) -> str:
-    encoders = {"text_encoder": SETTINGS["text_encoder"], "audio_encoder": Settings.audio_encoder}
+def card_text(record: dict[str, Any], scores: dict[str, list[Any]], cross_validated: dict[str, float]) -> str:
+    encoders = {"text_encoder": SETTINGS["text_encoder"], "audio_encoder": ENCODER["audio_encoder"]}
     metadata = ModelCardData(
         library_name="transformers",
         tags=["erc", "emotion-recognition", "conversation", "custom_code", "text", "audio"],
@@ -30,9 +36,10 @@ def card_text(record: dict[str, Any], scores: dict[str, list[Any]], declined: di
         sources=markdown_grid([["Source", "Licence", "Teaches"], *sources]),
         versions=", ".join(f"{name} {version}" for name, version in record["versions"].items()),
         seen=_table(scores["meld"] + scores["cremad"]),
-        unseen=_table(scores["chats"] + scores["voices"] + scores["calls"]),
+        unseen=_table(scores["chats"] + scores["voices"]),
+        calls=_table(scores["calls"]),
         **encoders,
-        **declined,
+        **cross_validated,
     )
 
 

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from words import as_recognised, written_conversations
 
 from erc.datasets_scripts.folds import sample
-from erc.model.kernels_erc import prepared
 from erc.model.pipeline_erc import ErcPipeline
 from erc.model.precision_erc import autocast
 from erc.model.turns_erc import Dialogue
@@ -25,23 +24,7 @@ FOLDS = 4
 
 def fit_language_check(layer: nn.Linear, words: ErcPipeline, scenes: Sequence[Dialogue]) -> dict[str, float]:
     """Fit `layer`, and return the shares of lines that are declined in languages held out from the fit."""
-    with LINES.open(encoding="utf-8", newline="") as file:
-        lines = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
-    chance, conversations = random.Random(0), written_conversations().split("all")
-    english = [turn["text"] for one in scenes for turn in one["turns"] if len(turn["text"]) > 25]
-    examples = []  # a dialogue, how many of its last turns count, whether they are unreadable, and a group
-    for name in dict.fromkeys(line["language"] for line in lines):
-        own = [line for line in lines if line["language"] == name]
-        texts, is_foreign = [line["text"] for line in own], own[0]["readable"] == "no"
-        examples.append(([as_recognised(text, chance) for text in texts], len(texts), is_foreign, name))
-        examples += [
-            ([*chance.sample(english, n % 2), text], 1, is_foreign, name) for n, text in enumerate(texts)
-        ]
-    examples += [([_enciphered(text, chance)], 1, True, None) for text in chance.sample(english, 150)]
-    emoji = [one for one in conversations if one["dialogue_id"].startswith("emoji")]
-    for one in [*sample(conversations, 350), *emoji, *sample(list(scenes), 50)]:
-        examples.append(([turn["text"] for turn in one["turns"]], len(one["turns"]), False, None))
-
+    examples = labelled_examples(scenes)
     rows = torch.cat([_vectors(words, texts)[-count:] for texts, count, _, _ in examples])
     foreign = torch.tensor([is_foreign for _, count, is_foreign, _ in examples for _ in range(count)])
     names = sorted({name for *_, name in examples if name})
@@ -57,6 +40,27 @@ def fit_language_check(layer: nn.Linear, words: ErcPipeline, scenes: Sequence[Di
     return {name: float(own.float().mean()) for name, own in shares.items()}
 
 
+def labelled_examples(scenes: Sequence[Dialogue]) -> list[tuple[list[str], int, bool, str | None]]:
+    """Each has some turns, how many of the last count, whether those are unreadable, and their language."""
+    with LINES.open(encoding="utf-8", newline="") as file:
+        lines = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+    chance, conversations = random.Random(0), written_conversations().split("all")
+    english = [turn["text"] for one in scenes for turn in one["turns"] if len(turn["text"]) > 25]
+    examples = []
+    for name in dict.fromkeys(line["language"] for line in lines):
+        own = [line for line in lines if line["language"] == name]
+        texts, is_foreign = [line["text"] for line in own], own[0]["readable"] == "no"
+        examples.append(([as_recognised(text, chance) for text in texts], len(texts), is_foreign, name))
+        examples += [
+            ([*chance.sample(english, n % 2), text], 1, is_foreign, name) for n, text in enumerate(texts)
+        ]
+    examples += [([_enciphered(text, chance)], 1, True, None) for text in chance.sample(english, 150)]
+    emoji = [one for one in conversations if one["dialogue_id"].startswith("emoji")]
+    for one in [*sample(conversations, 350), *emoji, *sample(list(scenes), 50)]:
+        examples.append(([turn["text"] for turn in one["turns"]], len(one["turns"]), False, None))
+    return examples
+
+
 def _enciphered(text: str, chance: random.Random) -> str:
     """With its vowels and its consonants each shuffled, so that it looks like some other language."""
     groups = ["aeiou", "".join(sorted(set(string.ascii_lowercase) - set("aeiou")))]
@@ -66,7 +70,7 @@ def _enciphered(text: str, chance: random.Random) -> str:
 
 def _vectors(words: ErcPipeline, texts: list[str]) -> Tensor:
     turns = [{"speaker": number % 2, "text": text} for number, text in enumerate(texts)]
-    with prepared(words.model), autocast(words.device, words.compute_dtype):
+    with torch.no_grad(), autocast(words.device, words.compute_dtype):
         return words.model.encode_text(**words.processor({"turns": turns}))[0][:, 0].float().cpu()
 
 

@@ -1,5 +1,6 @@
 """The starter's tone: a logistic regression from Whisper's layers to the votes of CREMA-D's listeners."""
 
+import random
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,26 +14,37 @@ from torch import Tensor, nn
 import erc
 from erc.datasets_scripts import Corpus
 from erc.datasets_scripts.schema import all_turns
+from erc.hub.pretrained import resolve_device
 from erc.model.audio_erc import SAMPLE_RATE, read_clip
-from erc.model.fusion_erc import Features
 from erc.model.precision_erc import resolve_dtype
+from erc.model.tone_erc import Tone
 from erc.model.turns_erc import Dialogue
 from erc.training.features import FeatureStore
 
-PENALTY = 0.1  # times the squared weights, added to the mean loss
+ENCODER = {"audio_encoder": "openai/whisper-small", "audio_layers": 5, "audio_pooled_layers": 3}
+PENALTY = 0.15  # times the squared weights, added to the mean loss
 TELEPHONE_RATE = 8000
+CALM = 0.7  # a clip is calm if this share of its votes is for neutral
+FOLDS = 3
 
 
 class Listener:
-    """The default recipe's frozen speech encoder, whose vectors are cached."""
+    """The frozen speech encoder, whose vectors are cached."""
 
     def __init__(self, corpus: Corpus) -> None:
-        self.model, processor = erc.new_model(corpus)
+        self.model, processor = erc.new_model(corpus, **ENCODER)
+        self.model.to(resolve_device(None))
         self.store = FeatureStore("audio", self.model, processor, resolve_dtype("auto", self.model.device))
 
     def vectors(self, dialogues: Sequence[Dialogue]) -> Tensor:
         self.store.add(dialogues)
         return torch.cat([self.store.read(dialogue) for dialogue in dialogues])
+
+
+def training_clips(corpus: Corpus, folder: Path) -> list[Dialogue]:
+    """A random half of the training clips as they are, and the other half through a telephone line."""
+    clips = random.Random(0).sample(corpus.split("train"), len(corpus.split("train")))
+    return [*clips[::2], *by_telephone(clips[1::2], folder)]
 
 
 def by_telephone(dialogues: Sequence[Dialogue], folder: Path) -> list[Dialogue]:
@@ -59,23 +71,38 @@ def votes_of(dialogues: Sequence[Dialogue], labels: Sequence[str]) -> Tensor:
     return torch.tensor([[turn["labels"].count(name) for name in labels] for turn in all_turns(dialogues)])
 
 
-def fit_tone(
-    features: Features, head: nn.Linear, vectors: Tensor, votes: Tensor, penalty: float = PENALTY
-) -> None:
-    """Fit both layers. A label without any votes, as surprise is, gets a probability of about a millionth."""
-    features.fit([vectors])
-    voted = votes.any(0)
-    rows = features(vectors, torch.ones(len(vectors)))
-    weight, bias = logistic_regression(rows, (votes / votes.sum(1, keepdim=True))[:, voted], penalty)
-    with torch.no_grad():
-        head.weight.zero_()[voted] = weight
-        head.bias.fill_(-14)[voted] = bias
+def fit_tone(tone: Tone, labels: list[str], acted: Tensor, votes: Tensor, calls: list[Tensor]) -> Tensor:
+    """Fit `tone`, and return its logits for each turn of the `calls` when that call was left out of the fit.
+
+    Actors never say "uh" or cough. Without the calls, a third of such natural turns sound frightened or
+    angry. The calls have no labels, so their turns get the mean votes of the calm acted clips. A label with
+    no votes, as surprise is, gets a probability of about a millionth.
+    """
+    tone.eval().features.fit([acted])
+    shares, voted = votes / votes.sum(1, keepdim=True), votes.any(0)
+    calm = shares[shares[:, labels.index("neutral")] >= CALM].mean(0)
+
+    def fit(natural: list[Tensor]) -> None:
+        vectors = torch.cat([acted, *natural])
+        targets = torch.cat([shares, calm.expand(len(vectors) - len(acted), -1)])
+        weight, bias = logistic_regression(
+            tone.features(vectors, torch.ones(len(vectors))), targets[:, voted], PENALTY
+        )
+        tone.head.weight.detach().zero_()[voted] = weight
+        tone.head.bias.detach().fill_(-14)[voted] = bias
+
+    held_out = []
+    for fold in range(FOLDS):
+        fit([call for number, call in enumerate(calls) if number % FOLDS != fold])
+        held_out += [tone(call, torch.ones(len(call))).detach() for call in calls[fold::FOLDS]]
+    fit(calls)
+    return torch.cat(held_out)
 
 
 def logistic_regression(rows: Tensor, shares: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
     """The weights and biases of a softmax that is fitted to each row's `shares`."""
-    weight = torch.zeros(shares.shape[1], rows.shape[1], requires_grad=True)
-    bias = torch.zeros(shares.shape[1], requires_grad=True)
+    weight = torch.zeros(shares.shape[1], rows.shape[1], device=rows.device, requires_grad=True)
+    bias = torch.zeros(shares.shape[1], device=rows.device, requires_grad=True)
     optimizer = torch.optim.LBFGS([weight, bias], max_iter=100, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
