@@ -28,7 +28,7 @@ from harness import (
 )
 
 HERE = Path(__file__).parent
-SMALLER_SPEECH = {"audio_encoder": "openai/whisper-base", "audio_layers": 4}
+LARGER_SPEECH = {"audio_encoder": "openai/whisper-small", "audio_layers": 6}
 
 
 def _system(recipe: str, **changes: Any) -> Any:
@@ -51,21 +51,21 @@ def whole(data: Path, recipe: str, sizes: tuple[int, ...], changes: dict[str, An
 
 def batch(data: Path) -> None:
     sizes = (4, 40)
-    plain, default = (
-        fresh(whole, data, "plain", sizes, {}),
-        fresh(whole, data, "default", (*sizes, 400, 4000), {}),
-    )
-    systems = {
-        "default recipe": default,
-        "default recipe, silence kept": fresh(whole, data, "default", sizes, {"audio_trim": False}),
-        "default recipe, whisper-base": fresh(whole, data, "default", sizes, SMALLER_SPEECH),
-        "the paper's encoders": fresh(whole, data, "dpn-kl", sizes, {}),
-        "the paper's encoders, float32": fresh(whole, data, "dpn-kl", sizes, {"dtype": "float32"}),
-    }
-    for name, costs in systems.items():
-        for size, ours, theirs in zip(sizes, costs, plain, strict=False):
+    plain = fresh(whole, data, "plain", sizes, {})
+    for name, (recipe, changes) in {
+        "default recipe": ("default", {}),
+        "default recipe, silence kept": ("default", {"audio_trim": False}),
+        "default recipe, whisper-small": ("default", LARGER_SPEECH),
+        "the paper's encoders": ("dpn-kl", {}),
+        "the paper's encoders, float32": ("dpn-kl", {"dtype": "float32"}),
+    }.items():
+        for size, ours, theirs in zip(sizes, fresh(whole, data, recipe, sizes, changes), plain, strict=True):
             compare(f"Audio + text, {size} turns, {name}", ours, plain=theirs)
-    for size, (fewer, more) in zip((400, 4000), pairwise(default[1:]), strict=True):
+
+
+def scale(data: Path) -> None:
+    costs = fresh(whole, data, "default", (40, 400, 4000), {})
+    for size, (fewer, more) in zip((400, 4000), pairwise(costs), strict=True):
         compare(f"{size} turns take {more.seconds / fewer.seconds:.1f}x the time of {size // 10}", more)
 
 
@@ -209,6 +209,7 @@ if __name__ == "__main__":
         __doc__,
         {
             "batch": batch,
+            "scale": scale,
             "peers": peers,
             "stream": stream,
             "checkpoint": checkpoint,

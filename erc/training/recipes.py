@@ -53,14 +53,17 @@ class Settings:
         ("none", "letter", "name"),
         shape=True,
     )
-    audio_encoder: str = _setting("openai/whisper-small", "the speech encoder's Hub id or folder", shape=True)
+    audio_encoder: str = _setting("openai/whisper-base", "the speech encoder's Hub id or folder", shape=True)
     audio_tuning: str = _setting(
         "frozen",
         "how the speech encoder is trained; staged tunes it on single utterances, then freezes it",
         (*TUNINGS, "staged"),
     )
     audio_layers: float | None = _setting(
-        0.5, "keep this many of the speech encoder's lowest layers, or this fraction", least=0.01, shape=True
+        2 / 3,
+        "keep this many of the speech encoder's lowest layers, or this fraction",
+        least=0.01,
+        shape=True,
     )
     audio_trim: bool = _setting(True, "leave out the silence at both ends of each clip", shape=True)
     audio_pooled_layers: int = _setting(
