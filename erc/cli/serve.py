@@ -13,6 +13,11 @@ from erc.model.errors_erc import ErcError
 from erc.server.limits import MEANINGS, Limits
 from erc.speech.options import DEFAULT_ASR_MODEL
 
+# oneDNN compiles a kernel for each number of tokens in a pass, and it and torch each keep 1,024. Batches of
+# ever new sizes would slowly fill them, with over 300 MB. This many still cover the usual lone turns.
+_CACHED_KERNELS = 192
+_KERNEL_CACHES = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")
+
 
 def main(argv: list[str]) -> int:
     parser = _parser()
@@ -28,6 +33,8 @@ def main(argv: list[str]) -> int:
         raise ErcError(f"{missing[0]}: no such file")
     for library in ("fastapi", "fastapi_offline", "httptools", "python_multipart", "uvicorn", "websockets"):
         require(library, 'run `pip install ".[server]"` in the erc checkout')
+    for variable in _KERNEL_CACHES:
+        os.environ.setdefault(variable, str(_CACHED_KERNELS))
     from erc.server import running
     from erc.server.app import create_app
 

@@ -1,7 +1,9 @@
 """The live conversations that clients push turns to. Each keeps the model's state, and no transcript."""
 
 import asyncio
+import ctypes
 import secrets
+import sys
 import time
 from collections import OrderedDict
 from dataclasses import dataclass, field
@@ -73,6 +75,9 @@ class Conversations:
         while True:
             await asyncio.sleep(min(self.limits.idle_seconds, 10))
             self.expire()
+            # glibc keeps freed memory that lies between lasting blocks, until it is asked to return it.
+            if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+                await asyncio.to_thread(trim, 0)
 
     def _touch(self, name: str) -> _Conversation:
         self.expire()

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import socket
 from contextlib import suppress
 from urllib.parse import quote
@@ -140,7 +141,7 @@ def test_sockets_and_headers_are_limited_but_a_refused_upload_still_gets_its_ans
     ],
 )
 def test_the_command_refuses_to_start_badly(flags, cause, capsys, monkeypatch):
-    monkeypatch.delenv("ERC_TOKEN", raising=False)
+    monkeypatch.setattr("os.environ", {name: os.environ[name] for name in os.environ.keys() - {"ERC_TOKEN"}})
     monkeypatch.setattr("sys.setswitchinterval", lambda seconds: None)
     assert main(["serve", "--port", "0", *flags]) == 1
     assert cause in capsys.readouterr().err
