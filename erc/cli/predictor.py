@@ -1,6 +1,8 @@
 """Files in, predicted dialogues out. One file's failure does not stop the others."""
 
+import ctypes
 import errno
+import gc
 import os
 import sys
 import time
@@ -76,6 +78,7 @@ class Predictor:
                 yield from self._predicted(group, progress)
                 for done, _ in group:
                     progress.advance(done)
+                _release_memory()
                 group, turns, began = [], 0, time.monotonic()
 
     def fail(self, path: str, error: Exception) -> None:
@@ -156,6 +159,13 @@ def _unscored(dialogues: list[Dialogue]) -> list[str]:
         "the model cannot read their language or hear them": len(turns) - empty,
     }
     return [f"Turns given no emotion, because {cause}: {count:,}" for cause, count in causes.items() if count]
+
+
+def _release_memory() -> None:
+    """Batches of ever different sizes leave holes in glibc's heap, which would add up over many files."""
+    gc.collect(1)  # The command line otherwise collects seldom.
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _is_recording(path: str) -> bool:

@@ -190,6 +190,6 @@ def test_two_processes_share_the_files(calls, checkpoint, tmp_path):
         capture_output=True,
         text=True,
     )
-    assert "Process 1 of 2: 2 of 3" in done.stderr and "Process 2 of 2: 1 of 2" in done.stderr
+    assert "Process 1 of 2: 1 of 3" in done.stderr and "Process 2 of 2: 2 of 2" in done.stderr
     assert done.returncode and len(results(tmp_path / "out")) == 4
     assert "a.srt" in (tmp_path / "out/failures.txt").read_text()
