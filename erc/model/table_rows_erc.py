@@ -36,7 +36,7 @@ def file_rows(dialogues: Sequence[Dialogue], placed: bool = True) -> Iterator[Ro
     if all("columns" in copy and "row" in copy and "threaded" not in one for one, *_, copy in places):
         places.sort(key=lambda place: (sheets[place[0].get("source")], place[3]["row"]))
     for dialogue, number, turn, copy in places:
-        fields = {"source": dialogue.get("source")} if placed else {}
+        fields: dict[str, Any] = {"source": dialogue.get("source")} if placed else {}
         fields |= {"dialogue_id": dialogue.get("dialogue_id"), "turn": number} | turn | copy
         fields.pop("more_rows", None)
         yield fields.pop("columns", {}), fields
