@@ -94,11 +94,11 @@ def extras(paths: list[Path], calls: list[Turns]) -> dict[str, float]:
     }
 
 
-def hour(paths: list[Path], asr_model: str) -> str:
+def hour(paths: list[Path], asr_model: str, minutes: int) -> str:
     with tempfile.TemporaryDirectory() as folder:
         with soundfile.SoundFile(recording := f"{folder}/hour.wav", "w", SAMPLE_RATE, 1) as file:
             for path in itertools.takewhile(
-                lambda _: file.frames < 3600 * SAMPLE_RATE, itertools.cycle(paths)
+                lambda _: file.frames < 60 * minutes * SAMPLE_RATE, itertools.cycle(paths)
             ):
                 file.write(read_clip({"audio": path}))
         command = [
@@ -111,7 +111,7 @@ def hour(paths: list[Path], asr_model: str) -> str:
         ]
         command += ["--device", device(), "--report", f"{folder}/hour.html"]
         taken = seconds(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))
-    return f"An hour: {taken:.0f} s, peak {gigabytes(resource.getrusage(resource.RUSAGE_CHILDREN)):.2f} GB"
+    return f"{minutes} minutes: {taken:.0f} s, peak {gigabytes(resource.getrusage(resource.RUSAGE_CHILDREN)):.2f} GB"
 
 
 def read_reference(path: Path) -> Turns:
@@ -170,13 +170,14 @@ def main() -> None:
     parser.add_argument(
         "--only", nargs="+", choices=["erc", "peer", "extras", "hour"], default=["erc", "peer"]
     )
+    parser.add_argument("--minutes", type=int, default=60, help="the length of the recording for `hour`")
     add_device_flag(parser)
     args = parser.parse_args()
     paths = sorted(args.data_dir.glob("*.wav"))[: args.calls]
     if not paths:
         parser.error(f"{args.data_dir} holds no wav files")
     if "hour" in args.only:
-        print(hour(paths, args.asr_model))
+        print(hour(paths, args.asr_model, args.minutes))
     results, added = {}, {}
     if {"erc", "extras"} & set(args.only):
         results["erc"] = fresh(timed, partial(ours, args.asr_model), paths)

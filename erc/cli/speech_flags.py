@@ -29,7 +29,9 @@ def add_speech_flags(parser: ArgumentParser, files: bool = True) -> None:
     )
     if files:
         group.add_argument(
-            "--rttm", metavar="FILE", help="who spoke when, from your own diarizer: a file, or a folder of them"
+            "--rttm",
+            metavar="FILE",
+            help="who spoke when, from your own diarizer: a file, or a folder of them",
         )
         group.add_argument(
             "--no_cache",

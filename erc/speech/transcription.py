@@ -21,7 +21,7 @@ from erc.speech.whisper import POSITIONS_PER_SECOND, WINDOW_SECONDS, Hypothesis,
 from erc.speech.whisper_network import Encoded
 
 GAP_SECONDS = 0.3
-_BATCH_WINDOWS = 8
+_BATCH_WINDOWS = 4  # each takes about 90 MB with whisper-base
 _RETRY_SECONDS = 1.5  # a wordless segment this long may have been skipped, and is heard again
 _SPLIT_SECONDS = 8.0  # a segment this long is halved when the decoder loops on it
 _UNSPACED_LANGUAGES = {"zh", "yue", "ja", "th", "lo", "my", "km", "bo"}

@@ -71,9 +71,9 @@ class Stem:
     """The two convolutions under the encoder, as matrix products."""
 
     def __init__(self, encoder: Any) -> None:
-        self.positions, self.bins = encoder.embed_positions.weight.detach(), encoder.conv1.in_channels
+        self.positions, self.bins = encoder.embed_positions.weight.clone(), encoder.conv1.in_channels
         self.products = [
-            product(layer.weight.transpose(1, 2).flatten(1), layer.bias, int8=False)
+            product(layer.weight.transpose(1, 2).flatten(1), layer.bias.clone(), int8=False)
             for layer in (encoder.conv1, encoder.conv2)
         ]
 
@@ -87,7 +87,10 @@ class Stem:
 
 
 class Network:
-    """It holds only weights, so any number of threads can use it at once."""
+    """It holds only weights, so any number of threads can use it at once.
+
+    They are copies: a tensor that was loaded would keep the whole checkpoint mapped in memory.
+    """
 
     def __init__(self, model: Any, alignment_heads: Sequence[Sequence[int]], int8: bool) -> None:
         encoder, decoder = model.model.encoder, model.model.decoder
@@ -97,8 +100,8 @@ class Network:
         )
         self.encoder_norm, self.decoder_norm = _norm(encoder.layer_norm), _norm(decoder.layer_norm)
         self.tokens, self.positions = (
-            decoder.embed_tokens.weight.detach(),
-            decoder.embed_positions.weight.detach(),
+            decoder.embed_tokens.weight.clone(),
+            decoder.embed_positions.weight.clone(),
         )
         self.logits = product(model.proj_out.weight, None, int8)
 
@@ -201,8 +204,8 @@ def _attend(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) ->
 def _norm(layer: nn.LayerNorm) -> Function:
     shape, weight, bias, epsilon = (
         layer.normalized_shape,
-        layer.weight.detach(),
-        layer.bias.detach(),
+        layer.weight.clone(),
+        layer.bias.clone(),
         layer.eps,
     )
     return lambda x: torch.layer_norm(x, shape, weight, bias, epsilon)
