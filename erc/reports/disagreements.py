@@ -15,7 +15,7 @@ def words_and_tone_disagree(turn: Mapping[str, Any]) -> bool:
 
     Other differences are too common to point out: most thanks are said in a level voice.
     """
-    readings = [turn.get("text_scores"), turn.get("audio_scores")]
+    readings: list[Any] = [turn.get("text_scores"), turn.get("audio_scores")]
     if not all(readings):
         return False
     negative = negative_labels(turn["scores"])

@@ -95,7 +95,8 @@ def dialogue_plot(turns: Sequence[Turn], path: str | Path) -> None:
         numbers = range(1, len(shown) + 1)
         entropies = [turn["entropy"] for turn in shown]
         axes.plot(numbers, entropies, color=_INK, linewidth=1)
-        axes.scatter(numbers, entropies, c=[colours[turn["label"]] for turn in shown], s=60, zorder=3)
+        dots = [colours.get(turn["label"] or "", "none") for turn in shown]  # an unread turn has no label
+        axes.scatter(numbers, entropies, c=dots, s=60, zorder=3)
         axes.set(xticks=numbers, xlim=(0.5, len(shown) + 0.5), ylabel="Entropy (nats)")
         axes.set_ylim(0, 1.1 * np.log(max(len(colours), 2)))
         extent = f"First {len(shown)} of {len(turns)} turns. " if len(shown) < len(turns) else ""

@@ -46,7 +46,7 @@ def _distinct_names(sources: set[str]) -> dict[str, str]:
     for source in sources:
         parts = re.split(r"[/\\]", source)
         namesakes[parts[-1]].append((source, parts))
-    names = {}
+    names: dict[str, str] = {}
     for files in namesakes.values():
         depth, deepest = 1, max(len(parts) for _, parts in files)
         while depth < deepest and len({tuple(parts[-depth:]) for _, parts in files}) < len(files):

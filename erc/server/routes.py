@@ -58,7 +58,7 @@ async def upload(
     async def work() -> Response:
         pipeline = await service.engine.pipeline()
         _watch(output, pipeline.labels)  # a mistake shows now, and not after the transcription
-        options = form.speech_options() | {
+        options: dict[str, Any] = form.speech_options() | {
             "encoding": form.encoding,
             "columns": list(filter(None, form.column)),
             "asr_model": service.asr_model,
