@@ -111,7 +111,8 @@ def hour(paths: list[Path], asr_model: str, minutes: int) -> str:
         ]
         command += ["--device", device(), "--report", f"{folder}/hour.html"]
         taken = seconds(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))
-    return f"{minutes} minutes: {taken:.0f} s, peak {gigabytes(resource.getrusage(resource.RUSAGE_CHILDREN)):.2f} GB"
+    peak = gigabytes(resource.getrusage(resource.RUSAGE_CHILDREN))
+    return f"{minutes} minutes: {taken:.0f} s, peak {peak:.2f} GB"
 
 
 def read_reference(path: Path) -> Turns:

@@ -3,7 +3,6 @@
 import io
 from collections.abc import Iterator
 from functools import cache
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -25,9 +24,9 @@ class Blocks:
     """Regroups the chunks into blocks of one size, so that nothing after it can depend on their sizes."""
 
     def __init__(self, sampling_rate: int, channels: int, encoding: str) -> None:
-        if not (isinstance(sampling_rate, Integral) and MIN_RATE <= sampling_rate <= MAX_RATE):
+        if not (isinstance(sampling_rate, int | np.integer) and MIN_RATE <= sampling_rate <= MAX_RATE):
             raise ErcError(f"sampling_rate is {sampling_rate!r}; expected {MIN_RATE} to {MAX_RATE} (in Hz)")
-        if not (isinstance(channels, Integral) and 1 <= channels <= MAX_CHANNELS):
+        if not (isinstance(channels, int | np.integer) and 1 <= channels <= MAX_CHANNELS):
             raise ErcError(f"channels is {channels!r}; expected a whole number from 1 to {MAX_CHANNELS}")
         if encoding not in ENCODINGS:
             raise ErcError(f"encoding is {encoding!r}; choose from {', '.join(ENCODINGS)}")

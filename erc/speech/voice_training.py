@@ -54,9 +54,8 @@ def spectra_by_actor(clips: Iterable[tuple[str, Utterance]]) -> list[list[Tensor
     actors = defaultdict(list)
     for actor, utterance in clips:
         power = power_spectrum(utterance.samples)[:-1]
-        power = power[
-            (np.convolve(utterance.voiced, np.ones(3), "same") > 0)[np.arange(len(power)) * HOP // FRAME]
-        ]
+        is_speech = torch.from_numpy(np.convolve(utterance.voiced, np.ones(3), "same") > 0)
+        power = power[is_speech[torch.arange(len(power)) * HOP // FRAME]]
         if len(power) >= _FRAMES[0]:
             actors[actor].append((power / power.mean()).sqrt().half())
     return list(actors.values())
@@ -107,7 +106,7 @@ def fit_member(actors: list[list[Tensor]], seed: int) -> VoiceNetwork:
     """With the angular prototypical loss."""
     torch.manual_seed(seed)
     network, sharpness = VoiceNetwork(), nn.Parameter(torch.tensor(2.3))
-    groups = [{"params": network.parameters()}, {"params": [sharpness], "weight_decay": 0}]
+    groups: list[dict] = [{"params": network.parameters()}, {"params": [sharpness], "weight_decay": 0}]
     optimizer = torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 4e-3, STEPS, pct_start=0.1)
     for _ in trange(STEPS, desc=f"Member {seed + 1}", disable=None):

@@ -59,9 +59,8 @@ class Layer:
         return x.view(*x.shape[:2], parts, self.heads, -1).permute(2, 0, 3, 1, 4)
 
     def encode(self, x: Tensor, mask: Tensor | None) -> Tensor:
-        return self.feed_forward(
-            x + self.own_out(_attend(*self.split(self.own_in(self.own_norm(x)), 3), mask))
-        )
+        projected = self.split(self.own_in(self.own_norm(x)), 3)
+        return self.feed_forward(x + self.own_out(_attend(projected[0], projected[1:], mask)))
 
     def feed_forward(self, x: Tensor) -> Tensor:
         return x + self.down(self.activation(self.up(self.last_norm(x))))
@@ -147,9 +146,9 @@ class Decoder:
         ):
             projected = layer.split(layer.own_in(layer.own_norm(x)), 3)
             text[:, :, :, first:last] = projected[1:]
-            x = x + layer.own_out(_attend(projected[0], *text[:, :, :, :last], causal))
+            x = x + layer.own_out(_attend(projected[0], text[:, :, :, :last], causal))
             queries[:, :, first:last] = query = layer.split(layer.cross_query(layer.cross_norm(x)), 1)[0]
-            x = layer.feed_forward(x + layer.cross_out(_attend(query, *audio, self.bias)))
+            x = layer.feed_forward(x + layer.cross_out(_attend(query, audio, self.bias)))
         self.past = last
         return network.decoder_norm(x)
 
@@ -180,7 +179,7 @@ def first_states(network: Network, window: Encoded, token: int, spans: Sequence[
     for layer, audio in zip(network.decoder, window.keys_and_values, strict=True):
         x = x + layer.own_out(layer.own_in(layer.own_norm(x)).chunk(3, -1)[2])  # it attends to itself alone
         query = layer.split(layer.cross_query(layer.cross_norm(x)), 1)[0]
-        x = layer.feed_forward(x + layer.cross_out(_attend(query, *audio[:, None], mask[None, None])))
+        x = layer.feed_forward(x + layer.cross_out(_attend(query, audio[:, None], mask[None, None])))
     return network.decoder_norm(x[0])
 
 
@@ -197,7 +196,8 @@ def _round_up(positions: int) -> int:
     return positions + -positions % _ROUNDING
 
 
-def _attend(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
+def _attend(query: Tensor, keys_and_values: Tensor, mask: Tensor | None) -> Tensor:
+    keys, values = keys_and_values
     return functional.scaled_dot_product_attention(query, keys, values, mask).transpose(1, 2).flatten(2)
 
 
