@@ -30,6 +30,7 @@ def _stock_lora(layer: Any, rows: Any) -> Any:
 # What to replace, to do without each speed-up.
 STOCK = {
     "onednn": ("erc.model.kernels_erc.onednn_works", lambda dtype: False),
+    "half": ("erc.model.kernels_erc.half_weights_work", lambda: False),
     "attention": ("erc.model.attention_erc._Block.attend", _stock_attention),
     "chunks": ("erc.model.encoder_speech_erc.convolve", _stock_convolutions),
     "lora": ("erc.training.lora._Layer.forward", _stock_lora),
@@ -58,7 +59,7 @@ def _compare(data: Path, work: str, dtype: str, *speedups: str) -> None:
 
 def prediction(data: Path) -> None:
     _compare(data, "batch", "float32", "onednn")
-    _compare(data, "stream", "auto", "onednn")
+    _compare(data, "stream", "auto", "onednn", "half")
     _compare(data, "wav2vec2", "auto", "onednn", "chunks")
 
 

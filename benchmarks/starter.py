@@ -41,7 +41,6 @@ def chats(pipe: Any, data: Path) -> Iterator[Row]:
     for name, dialogues in {
         "English": english,
         "Portuguese": [one for one in original if one["language"] == "pt"],
-        "German": [one for one in original if one["language"] == "de"],
     }.items():
         turns = [turn for result in pipe(dialogues) for turn in result if "unhappy" in turn]
         unhappy = [turn["unhappy"] for turn in turns]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parent.parent / "erc"
 ORDER = [
-    *("model", "files", "evaluate_metrics", "reports", "processes", "hub", "speech", "inputs"),
+    *("model", "files", "memory", "evaluate_metrics", "reports", "processes", "hub", "speech", "inputs"),
     *("datasets_scripts", "evaluation", "training", "server", "cli"),
 ]
 

@@ -1,6 +1,5 @@
 """Files in, predicted dialogues out. One file's failure does not stop the others."""
 
-import ctypes
 import errno
 import gc
 import os
@@ -18,6 +17,7 @@ from erc.cli.progress import Progress, say
 from erc.cli.speech_flags import speech_options
 from erc.cli.summary_flags import Summaries
 from erc.inputs import find_files, read_conversations
+from erc.memory import return_freed_memory
 from erc.model.audio_decoding_erc import RECORDING_SUFFIXES
 from erc.model.errors_erc import ErcError
 from erc.model.turns_erc import Dialogue, modalities_of
@@ -164,8 +164,7 @@ def _unscored(dialogues: list[Dialogue]) -> list[str]:
 def _release_memory() -> None:
     """Batches of ever different sizes leave holes in glibc's heap, which would add up over many files."""
     gc.collect(1)  # The command line otherwise collects seldom.
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+    return_freed_memory()
 
 
 def _is_recording(path: str) -> bool:

@@ -98,8 +98,8 @@ def _records(path: Path, text: str) -> Iterator[tuple[int, Any]]:
     if text.lstrip().startswith("["):
         yield from enumerate(parse_json(text, path), 1)
     elif text.lstrip().startswith("{"):
-        lines = ((row, line) for row, line in enumerate(text.split("\n"), 1) if line.strip())
-        yield from ((row, parse_json(line, f"{path}, row {row}")) for row, line in lines)
+        numbered = ((row, line) for row, line in enumerate(text.split("\n"), 1) if line.strip())
+        yield from ((row, parse_json(line, f"{path}, row {row}")) for row, line in numbered)
     else:
         lines = text.split("\n")
         start = next((row for row, line in enumerate(lines) if _HEADER.search(line)), 0)  # past any title

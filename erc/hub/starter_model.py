@@ -69,7 +69,10 @@ def _tuned_text_encoder(name: str, packed: dict[str, Tensor], dtype: torch.dtype
     table = backbone.get_input_embeddings()
     for path, weight in backbone.named_parameters():
         if f"{path}.up" in packed:
-            weight.data = weight.addmm(packed[f"{path}.up"].float(), packed[f"{path}.down"].float()).to(dtype)
+            weight.data = weight.addmm(packed[f"{path}.up"].float(), packed[f"{path}.down"].float())
+            weight.data = weight.half().to(
+                dtype
+            )  # as the pretrained one, it then fits 16 bits, which is faster
         elif weight is not table.weight:
             weight.data = weight.clone()
     for layer in backbone.modules():
@@ -82,8 +85,9 @@ def _tuned_text_encoder(name: str, packed: dict[str, Tensor], dtype: torch.dtype
 
 
 def _speech_encoder(config: ErcConfig, fingerprint: Tensor) -> PreTrainedModel:
-    backbone, _ = audio_backbone(config.audio_encoder_id, config.audio_config.num_hidden_layers)
-    _check(config.audio_encoder_id, backbone.encoder, fingerprint)
+    name = str(config.audio_encoder_id)
+    backbone, _ = audio_backbone(name, config.audio_config.num_hidden_layers)
+    _check(name, backbone.encoder, fingerprint)
     prepare(backbone.encoder)
     return backbone
 

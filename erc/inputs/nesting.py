@@ -50,7 +50,8 @@ def document_records(
                 f"{source}: expected a list of turns or of dialogues, not {reprlib.repr(document)}"
             )
         return list(document)
-    names, rows = document.get("columns"), document.get("data")  # as pandas writes with orient="split"
+    names: Any = document.get("columns")  # as pandas writes with orient="split"
+    rows: Any = document.get("data")
     is_grid = isinstance(names, list) and isinstance(rows, list)
     if is_grid and all(isinstance(row, list) and len(row) == len(names) for row in rows):
         return [dict(zip(map(str, names), row, strict=True)) for row in rows]

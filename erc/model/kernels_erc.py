@@ -21,6 +21,8 @@ from .precision_erc import compute_dtype
 Function = Callable[[Tensor], Tensor]
 
 FEWEST_MULTIPLICATIONS = 1 << 19  # below this, calling oneDNN costs more than it saves
+FEW_ROWS = 256  # below this, a float32 product mostly waits for its weights to arrive from memory
+LARGE_MATRIX = 1 << 18
 
 # For each layer: the state of its parameters, and the functions that were prepared from that state.
 # It is kept outside the modules, so that copying or saving a model never meets oneDNN's opaque tensors.
@@ -36,8 +38,14 @@ class Linear(nn.Linear):
         gains = dtype != self.weight.dtype or (not is_small and _uses_onednn(input.device, dtype))
         if self not in _prepared or not gains or _is_trained(self):
             return super().forward(input)
+        has_gradient = torch.is_grad_enabled() and input.requires_grad
+        if dtype == input.dtype == torch.float32 and not has_gradient and self.weight.numel() >= LARGE_MATRIX:
+            if input.numel() < FEW_ROWS * self.in_features:
+                return _kept(self, "half", lambda: _half_product(self.weight, self.bias))(input)
+            if torch.backends.cpu.get_cpu_capability() != "AVX512":  # torch's own is as fast, with no copy
+                return super().forward(input)
         product = _kept(self, dtype, lambda: _product(self.weight, self.bias, dtype))
-        if not (torch.is_grad_enabled() and input.requires_grad):
+        if not has_gradient:
             return product(input)
         transposed = partial(_kept, self, (dtype, "backward"), lambda: _product(self.weight.T, None, dtype))
         return _FrozenProduct.apply(input, product, transposed)
@@ -135,6 +143,19 @@ def _product(weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Functio
     return lambda rows: functional.linear(rows.to(dtype), weight, bias)
 
 
+def _half_product(weight: Tensor, bias: Tensor | None) -> Function:
+    """Float32 arithmetic on weights that are stored in 16 bits, where that loses nothing."""
+    weight, bias = _cast(weight, bias, torch.float32)
+    if half_weights_work() and weight.equal(weight.half().float()):
+        return _fbgemm_product(weight, bias)
+    return _product(weight, bias, torch.float32)
+
+
+def _fbgemm_product(weight: Tensor, bias: Tensor | None) -> Function:
+    packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
+    return lambda rows: torch.ops.quantized.linear_dynamic_fp16(rows, packed)
+
+
 def _onednn_product(weight: Tensor, bias: Tensor | None) -> Function:
     dtype, packed = weight.dtype, torch.ops.mkldnn._reorder_linear_weight(weight, 256)
     return lambda rows: torch.ops.mkldnn._linear_pointwise(rows.to(dtype), packed, bias, "none", [], "")
@@ -173,3 +194,13 @@ def onednn_works(dtype: torch.dtype) -> bool:
     except Exception:  # whatever a later torch raises, the ordinary layers still work
         return False
     return bool(errors.abs().max() < 0.05)
+
+
+@cache
+def half_weights_work() -> bool:
+    """Whether FBGEMM's private operators exist here, and are right on a small example."""
+    matrix = torch.arange(16.0, device="cpu").view(4, 4)
+    try:
+        return _fbgemm_product(matrix, matrix[0])(matrix).equal(matrix @ matrix.T + matrix[0])
+    except Exception:  # as above
+        return False

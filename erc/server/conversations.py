@@ -1,9 +1,7 @@
 """The live conversations that clients push turns to. Each keeps the model's state, and no transcript."""
 
 import asyncio
-import ctypes
 import secrets
-import sys
 import time
 from collections import OrderedDict
 from dataclasses import dataclass, field
@@ -11,6 +9,7 @@ from typing import Any
 
 from starlette.exceptions import HTTPException
 
+from erc.memory import return_freed_memory
 from erc.model.errors_erc import ErcError
 from erc.model.turns_erc import Turn
 from erc.server.engine import Engine
@@ -75,9 +74,7 @@ class Conversations:
         while True:
             await asyncio.sleep(min(self.limits.idle_seconds, 10))
             self.expire()
-            # glibc keeps freed memory that lies between lasting blocks, until it is asked to return it.
-            if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-                await asyncio.to_thread(trim, 0)
+            await asyncio.to_thread(return_freed_memory)
 
     def _touch(self, name: str) -> _Conversation:
         self.expire()

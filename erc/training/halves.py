@@ -1,6 +1,7 @@
 """The two halves of a late-fusion model, such as the starter, each as an ordinary model of one modality."""
 
 from copy import deepcopy
+from typing import Any
 
 import torch
 
@@ -25,7 +26,8 @@ def tone_of(model: ErcModel, processor: ErcProcessor) -> tuple[ErcModel, ErcProc
     """A model that starts out giving `audio_scores`: they are the first units of its hidden layer."""
     config, size = deepcopy(model.config), model.config.head_size
     config.update(_EARLY | {"text_config": None, "text_encoder_id": None, "dialogue_model": "relative"})
-    tone = ErcModel(config, None, lambda: model.audio.backbone)  # never called: the whole encoder is replaced
+    # The function only keeps a new encoder from being built, since the next line replaces it.
+    tone: Any = ErcModel(config, None, lambda: model.audio.backbone)
     tone.audio, tone.fusion.features["audio"] = model.audio, model.tone.features
     tone.dialogue.start_quietly()
     tone.fusion.shortcuts["audio"].weight[:size] = model.tone.head.weight

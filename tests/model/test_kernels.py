@@ -38,6 +38,16 @@ def test_a_missing_or_wrong_private_operator_is_not_used(monkeypatch, fault):
     assert not kernels.onednn_works.__wrapped__(torch.float32)
 
 
+@pytest.mark.parametrize("works", [True, False])
+def test_weights_that_fit_16_bits_give_the_same_products(monkeypatch, works):
+    if not works:
+        monkeypatch.setattr(torch.ops.quantized, "linear_prepack_fp16", None)
+        monkeypatch.setattr(kernels, "half_weights_work", kernels.half_weights_work.__wrapped__)
+    layer, rows = nn.Linear(512, 600).half().float(), torch.randn(2, 7, 513)[..., 1:]
+    with kernels.prepared(layer):
+        assert_close(layer(rows), nn.functional.linear(rows, layer.weight, layer.bias), **tolerance(False))
+
+
 def tolerance(bfloat16):
     return {"atol": 0.04 if bfloat16 else 1e-5, "rtol": 0.02 if bfloat16 else 1e-4, "check_dtype": False}
 
