@@ -87,6 +87,9 @@ class HubStandIn:
             HF_HUB_DISABLE_TELEMETRY=True,
         )
         stack.enter_context(patch)
+        # These shared clients keep the address that they were made with, so uploads would miss the stand-in.
+        stack.enter_context(mock.patch("huggingface_hub.hf_api.api.endpoint", self.url))
+        stack.enter_context(mock.patch("transformers.utils.hub._hf_api", None))
         return self
 
     def __exit__(self, *error):

@@ -14,6 +14,7 @@ from hub_stand_in import HubStandIn
 from safetensors.torch import load_file, save_file
 from tiny import dialogue, scores, tiny_pipeline, train, train_flags
 from transformers import AutoModel, AutoProcessor
+from transformers.utils.hub import hf_api
 
 import erc
 from erc.cli import main
@@ -252,7 +253,9 @@ def test_other_labels_get_a_new_head_or_the_reason(saved, labels):
 
 
 def test_a_model_that_pushes_itself_can_be_loaded(saved):
-    with HubStandIn():
+    hf_api()  # as any earlier download does, this makes transformers' shared client
+    with HubStandIn() as hub:
+        assert hf_api().endpoint == hub.url
         AutoModel.from_pretrained(saved).push_to_hub("ana/own")
         np.testing.assert_array_equal(*(scores(erc.load(name)(dialogue(3))) for name in ("ana/own", saved)))
 
