@@ -69,10 +69,8 @@ def _tuned_text_encoder(name: str, packed: dict[str, Tensor], dtype: torch.dtype
     table = backbone.get_input_embeddings()
     for path, weight in backbone.named_parameters():
         if f"{path}.up" in packed:
-            weight.data = weight.addmm(packed[f"{path}.up"].float(), packed[f"{path}.down"].float())
-            weight.data = weight.half().to(
-                dtype
-            )  # as the pretrained one, it then fits 16 bits, which is faster
+            merged = weight.addmm(packed[f"{path}.up"].float(), packed[f"{path}.down"].float())
+            weight.data = merged.half().to(dtype)  # a weight that fits 16 bits is read faster
         elif weight is not table.weight:
             weight.data = weight.clone()
     for layer in backbone.modules():
